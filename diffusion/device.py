@@ -1,0 +1,64 @@
+"""Choosing a device and a precision."""
+
+import re
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# The memory that a denoiser pass needs for each latent pixel, with room to spare.
+BYTES_PER_LATENT_PIXEL = 100_000
+
+
+@dataclass(frozen=True)
+class Device:
+    target: torch.device
+    precision: torch.dtype
+
+    def dtype(self, kind: str) -> torch.dtype:
+        """Text encoders are cheap enough for float32, and VAEs overflow in float16."""
+        if kind == "clip":
+            return torch.float32
+        if kind == "vae" and self.precision == torch.float16:
+            has_bf16 = self.target.type == "cuda" and torch.cuda.get_device_capability(self.target)[0] >= 8
+            return torch.bfloat16 if has_bf16 else torch.float32
+        return self.precision
+
+    @property
+    def memory(self) -> int:
+        if self.target.type == "cuda":
+            return torch.cuda.get_device_properties(self.target).total_memory
+        return psutil.virtual_memory().total
+
+    def batch_limit(self, latent_pixels: int) -> int:
+        """How many latents to denoise at once. A CPU gains nothing from more than fill its caches."""
+        pixels = 2 * 96 * 96 if self.target.type == "cpu" else self.memory // 4 // BYTES_PER_LATENT_PIXEL
+        return max(1, pixels // latent_pixels)
+
+    def fingerprint(self) -> str:
+        if self.target.type == "cuda":
+            hardware = torch.cuda.get_device_name(self.target)
+        else:  # the number of threads decides the order of sums, and so the last bits
+            hardware = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+        return f"{self.target.type} ({hardware}) {self.precision}"
+
+
+def cpu_has_bfloat16() -> bool:
+    """Without these instructions bfloat16 is emulated, at a tenth of float32's speed."""
+    features = torch.cpu.get_capabilities()
+    has_instructions = features.get("avx512_bf16") or features.get("amx_bf16")
+    return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def choose(device: str, precision: str) -> Device:
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    name = available[0] if device == "auto" else re.sub(r"^cuda$", "cuda:0", device)
+    if name not in available:
+        raise ValueError(f"there is no device {device}; this machine has {', '.join(available)}")
+    if precision == "auto":
+        precision = "fp16" if name != "cpu" else "bf16" if cpu_has_bfloat16() else "fp32"
+    if name.startswith("cuda") and precision == "fp32":
+        torch.backends.cudnn.allow_tf32 = False  # on by default, with only 10 bits of mantissa
+    return Device(torch.device(name), DTYPES[precision])

@@ -1,0 +1,49 @@
+"""What the executor reports while it runs. It does not know who listens."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    filename: str
+    subfolder: str
+    type: str  # the folder: output or temp
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What an output node returns: the files it wrote."""
+
+    kind: str  # images or latents
+    files: tuple[SavedFile, ...]
+
+
+@dataclass(frozen=True)
+class Planned:
+    cached: tuple[str, ...]
+    to_run: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NodeStarted:
+    node: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    node: str
+    done: int
+    total: int
+    preview: bytes | None = None  # a JPEG
+
+
+@dataclass(frozen=True)
+class NodeFinished:
+    node: str
+    seconds: float
+    saved: Saved | None = None
+
+
+Event = Planned | NodeStarted | Progress | NodeFinished
+Listener = Callable[[Event], None]

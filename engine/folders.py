@@ -1,0 +1,105 @@
+"""Where files live, and which of them a name in a workflow may reach."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from latentloom.engine.errors import BadValue, brief, did_you_mean
+
+DATA_FOLDERS = ("input", "output", "temp")
+MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
+# ComfyUI keeps diffusers folders apart from single-file checkpoints.
+ALSO_SEARCHED = {"checkpoints": ("diffusers",)}
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file or folder that is not here yet. `fetch` puts it at `path`, whole or not at all."""
+
+    path: Path
+    fetch: Callable[[], None]
+
+
+def no_downloads(folder: Path, name: str) -> Download | None:
+    return None
+
+
+@dataclass(frozen=True)
+class Folders:
+    models: Path
+    data: Path
+    output: Path
+    downloadable: Callable[[Path, str], Download | None] = no_downloads
+    # Names that the person at the keyboard typed, as opposed to found in a workflow. These may be any path.
+    typed: frozenset[str] = frozenset()
+    # Filled by `find`, so that checking a workflow downloads nothing.
+    downloads: dict[Path, Download] = field(default_factory=dict, init=False, compare=False)
+
+    def root(self, folder: str) -> Path:
+        if folder == "output":
+            return self.output
+        return (self.data if folder in DATA_FOLDERS else self.models) / folder
+
+    def find(self, folder: str, name: str) -> Path:
+        """The path of a file that exists, or that `downloads` can bring."""
+        if name in self.typed and name and os.path.exists(typed := os.path.expanduser(name)):  # noqa: PTH110, PTH111
+            return Path(typed).resolve()
+        if folder in DATA_FOLDERS and (tagged := re.fullmatch(r"(.*) \[(input|output|temp)]", name)):
+            name, folder = tagged.groups()
+        download = self.downloadable(self.root(folder), name)
+        if download and download.path.exists():
+            return download.path
+        if "://" not in name:
+            for root in self._roots(folder):
+                if _is_usable(path := inside(root, name)):
+                    return path
+        if download:
+            self.downloads[download.path] = download
+            return download.path
+        hint = did_you_mean(name, self.names(folder))
+        raise BadValue(f"there is no {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
+
+    def names(self, folder: str) -> list[str]:
+        found = {name for root in self._roots(folder) for name in _walk(root, "", frozenset())}
+        if folder in DATA_FOLDERS:
+            return sorted(found)
+        return sorted(name for name in found if name.lower().endswith(MODEL_SUFFIXES) or self._is_folder(folder, name))
+
+    def _is_folder(self, folder: str, name: str) -> bool:
+        return any((root / name).is_dir() for root in self._roots(folder))
+
+    def _roots(self, folder: str) -> list[Path]:
+        return [self.root(name) for name in (folder, *ALSO_SEARCHED.get(folder, ()))]
+
+
+def inside(root: Path, name: str) -> Path:
+    """`root / name`, for a name written with either kind of slash. Links that the owner put there are followed."""
+    relative = PurePosixPath(name.replace("\\", "/"))
+    path = root.joinpath(*relative.parts)
+    names_a_drive = any(re.match(r"[A-Za-z]:", part) for part in relative.parts)
+    if relative.is_absolute() or names_a_drive or ".." in relative.parts:
+        raise BadValue(f"{brief(name)} leads outside the {root.name} folder")
+    if re.search(r"[\0\ud800-\udfff]", name) or any(len(part.encode()) > 255 for part in relative.parts):
+        raise BadValue(f"{brief(name)} cannot be a file name")
+    if len(name) > 1024:
+        raise BadValue(f"{brief(name)} is too long for a file name")
+    return path
+
+
+def _is_usable(path: Path) -> bool:
+    return path.is_file() or (path / "model_index.json").is_file()
+
+
+def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[str]:
+    """File names below a folder, a diffusers folder counting as one. `parents` stops links that loop."""
+    if not folder.is_dir() or (real := folder.resolve()) in parents:
+        return
+    for entry in list(os.scandir(folder)):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_file() or _is_usable(Path(entry)):
+            yield prefix + entry.name
+        else:
+            yield from _walk(Path(entry), f"{prefix}{entry.name}/", parents | {real})

@@ -1,0 +1,34 @@
+"""What the formats have in common: an object of nodes by id."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from latentloom.engine import limits
+from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, malformed
+from latentloom.engine.graph import Node
+
+
+def read_nodes(entries: Mapping[Any, Any], read_node: Callable[[str, Mapping[str, Any]], Node]) -> dict[str, Node]:
+    if len(entries) > limits.NODES:
+        raise malformed(f"the workflow has {len(entries):,} nodes; the limit is {limits.NODES:,}")
+    nodes, problems = {}, []
+    for node_id, entry in entries.items():
+        try:
+            if not isinstance(entry, Mapping):
+                raise BadValue("is not a JSON object")
+            nodes[str(node_id)] = read_node(str(node_id), entry)
+        except BadValue as error:
+            problems.append(Problem("invalid_prompt", str(error), str(node_id)))
+    if problems:
+        raise InvalidWorkflow(*problems[: limits.PROBLEMS_REPORTED])
+    return nodes
+
+
+def field(entry: Mapping[str, Any], key: str, kind: type, default: Any = ...) -> Any:
+    if key not in entry:
+        if default is ...:
+            raise BadValue(f'has no "{key}"')
+        return default
+    if not isinstance(entry[key], kind):
+        raise BadValue(f'has a "{key}" that is not {"text" if kind is str else "a JSON object"}')
+    return entry[key]

@@ -1,0 +1,100 @@
+"""A workflow as read from any file: nodes, their values and their links."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from latentloom.engine.errors import InvalidWorkflow, Problem, did_you_mean
+
+
+@dataclass(frozen=True)
+class Link:
+    node: str
+    output: int | str = 0
+
+
+@dataclass(frozen=True)
+class Node:
+    type: str
+    inputs: Mapping[str, object] = field(default_factory=dict)
+    title: str | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        return [value.node for value in self.inputs.values() if isinstance(value, Link)]
+
+
+class Target(NamedTuple):
+    node: str
+    input: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        node, _, name = text.rpartition(".")
+        return cls(node, name)
+
+    def __str__(self) -> str:
+        return f"{self.node}.{self.input}"
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: Mapping[str, Node]
+    inputs: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
+    description: str = ""
+    layout: Mapping[str, object] = field(default_factory=dict)
+    # What the reader left out of the file, for the user to hear about.
+    notices: tuple[Problem, ...] = ()
+
+    def with_values(self, values: Mapping[str, object]) -> "Graph":
+        """A copy with inputs set, each given by its name in the workflow or as NODE.INPUT."""
+        nodes, problems = dict(self.nodes), []
+        for name, value in values.items():
+            try:
+                for node, input_name in self.inputs.get(name) or [self._target(name)]:
+                    nodes[node] = replace(nodes[node], inputs={**nodes[node].inputs, input_name: value})
+            except LookupError as error:
+                problems.append(Problem("unknown_input", f"cannot set {name}: {error}"))
+        if problems:
+            raise InvalidWorkflow(*problems)
+        return replace(self, nodes=nodes)
+
+    def _target(self, name: str) -> Target:
+        target = Target.parse(name)
+        if not target.node:
+            offer = f"its inputs are {', '.join(self.inputs)}" if self.inputs else "use NODE.INPUT"
+            raise LookupError(f"the workflow has no input of that name ({offer}){did_you_mean(name, self.inputs)}")
+        if target.node in self.nodes:
+            return target
+        matches = [node_id for node_id, node in self.nodes.items() if target.node in (node.title, node.type)]
+        if not matches:
+            raise LookupError(f"there is no node {target.node!r}{did_you_mean(target.node, self.nodes)}")
+        if len(matches) > 1:
+            raise LookupError(f"{target.node!r} could be node {' or '.join(matches)}; use its id")
+        return Target(matches[0], target.input)
+
+
+def sources_first(
+    roots: Iterable[str],
+    sources: Callable[[str], Iterable[str]],
+    on_cycle: Callable[[list[str]], None] | None = None,
+) -> Iterator[str]:
+    """Each node that the roots need, once, after its sources.
+
+    Depth first, so that one branch is finished and its values can go before the next begins.
+    """
+    finished: set[str] = set()
+    for root in roots:
+        path = {} if root in finished else {root: iter(sources(root))}
+        while path:
+            current = next(reversed(path))
+            source = next(path[current], None)
+            if source is None:
+                finished.add(path.popitem()[0])
+                yield current
+            elif source in path:
+                if on_cycle:
+                    trail = list(path)
+                    on_cycle(trail[trail.index(source) :])
+            elif source not in finished:
+                path[source] = iter(sources(source))

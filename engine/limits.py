@@ -1,0 +1,8 @@
+"""The largest inputs accepted. docs/limits.md lists them for users."""
+
+WORKFLOW_BYTES = 32 << 20
+NESTING = 64
+NODES = 50_000
+PROBLEMS_REPORTED = 100
+TEXT_CHARACTERS = 100_000
+PIXELS = 1 << 28  # in one batch of images: 16384 × 16384

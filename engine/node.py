@@ -1,0 +1,139 @@
+"""A node is a typed function. Its signature gives validation, the API's schema and the reference docs."""
+
+import hashlib
+import inspect
+import re
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType, NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from latentloom.engine.context import Context
+from latentloom.engine.events import Saved
+from latentloom.engine.inputs import Choice, Flag, Float, Int, Kind, Socket, Text
+
+REQUIRED = inspect.Parameter.empty
+PLAIN_KINDS: dict[object, Kind] = {int: Int(), float: Float(), str: Text(), bool: Flag()}
+
+
+class Service(ABC):
+    """Something costly that outlives a run, such as a device with models on it. A node asks for it by its type."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Whatever about it can change a node's result."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Give back the memory that it holds."""
+
+
+@dataclass(frozen=True)
+class Input:
+    kind: Kind
+    default: object = REQUIRED
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    socket: str
+
+
+@dataclass(frozen=True, eq=False)
+class NodeType:
+    name: str
+    aliases: tuple[str, ...]
+    category: str
+    function: Callable[..., Any]
+    inputs: Mapping[str, Input]
+    provided: Mapping[str, type]  # parameters that the executor fills: the context and services
+    outputs: tuple[Output, ...]
+    returns: Any
+    check: Callable[[Mapping[str, Any]], object] | None
+    version: str
+
+    @property
+    def is_output(self) -> bool:
+        return self.returns is Saved
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @cached_property
+    def services(self) -> tuple[type, ...]:
+        return tuple(kind for kind in self.provided.values() if kind is not Context)
+
+    def call(self, arguments: Mapping[str, object]) -> tuple[Any, ...]:
+        result = self.function(**arguments)
+        return tuple(result) if len(self.outputs) > 1 else (result,)
+
+
+Registry = Mapping[str, NodeType]
+
+
+def node(
+    name: str,
+    *aliases: str,
+    category: str,
+    outputs: Iterable[str] = (),
+    check: Callable[[Mapping[str, Any]], object] | None = None,
+) -> Callable[[Callable[..., Any]], NodeType]:
+    """Declare a node.
+
+    `outputs` names the results, which otherwise go by their types. `check` sees the typed-in values during validation,
+    and raises ValueError if they do not go together.
+    """
+
+    def declare(function: Callable[..., Any]) -> NodeType:
+        hints = get_type_hints(function, include_extras=True)
+        returns = hints.pop("return")
+        provided = {key: hint for key, hint in hints.items() if _is_provided(hint)}
+        inputs = {
+            key: Input(_kind(hints[key]), parameter.default)
+            for key, parameter in inspect.signature(function).parameters.items()
+            if key not in provided
+        }
+        results = () if returns is Saved else get_args(returns) if get_origin(returns) is tuple else (returns,)
+        sockets = [str(_kind(result).socket) for result in results]
+        named = tuple(map(Output, outputs or sockets, sockets))
+        return NodeType(name, aliases, category, function, inputs, provided, named, returns, check, _version(function))
+
+    return declare
+
+
+def registry_of(node_types: Iterable[NodeType]) -> dict[str, NodeType]:
+    return {name: node_type for node_type in node_types for name in (node_type.name, *node_type.aliases)}
+
+
+def nodes_in(*modules: ModuleType) -> list[NodeType]:
+    return [value for module in modules for value in vars(module).values() if isinstance(value, NodeType)]
+
+
+def _is_provided(hint: object) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Context | Service)
+
+
+def _kind(hint: Any) -> Kind:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        (wanted,) = (argument for argument in arguments if argument is not NoneType)
+        return _kind(wanted)
+    if origin is Annotated:
+        return next(extra for extra in arguments if isinstance(extra, Kind))
+    if origin is Literal:
+        return Choice(arguments)
+    return PLAIN_KINDS.get(hint) or Socket(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", hint.__name__).upper())
+
+
+def _version(function: Callable[..., Any]) -> str:
+    """A digest of the function's whole file, since its helpers matter too."""
+    try:
+        lines, _ = inspect.findsource(function)
+    except OSError:
+        return secrets.token_hex(16)  # typed at a prompt, so no other process can have the same code
+    return hashlib.sha256("".join([function.__qualname__, *lines]).encode()).hexdigest()

@@ -1,0 +1,82 @@
+"""Naming and writing the files that output nodes save."""
+
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+
+from latentloom.engine.atomic import create_file
+from latentloom.engine.errors import BadValue, brief
+from latentloom.engine.events import SavedFile
+from latentloom.engine.folders import Folders, inside
+from latentloom.engine.inputs import Text
+
+DATE_FIELDS = {"year": "yyyy", "month": "MM", "day": "dd", "hour": "hh", "minute": "mm", "second": "ss"}
+LONGEST_STEM_BYTES = 230
+
+# The last number used for each folder and stem, so that a save need not list a large folder.
+_last_numbers: dict[tuple[Path, str, str], int] = {}
+
+
+class Prefix(Text):
+    """The start of a file name, which may hold subfolders and %tokens%."""
+
+    def coerce(self, value: object, folders: Folders) -> str:
+        prefix = super().coerce(value, folders)
+        _split(folders.output, expand(prefix))
+        return prefix
+
+
+def expand(prefix: str, now: datetime | None = None, **tokens: int) -> str:
+    moment = now or datetime.now()
+
+    def token(match: re.Match[str]) -> str:
+        name = match[1]
+        if name in DATE_FIELDS or name.startswith("date:"):
+            return _format_date(DATE_FIELDS.get(name) or name.removeprefix("date:"), moment)
+        return str(tokens.get(name, match[0]))
+
+    return re.sub(rf"%(date:[^%]+|{'|'.join([*DATE_FIELDS, *tokens])})%", token, prefix)
+
+
+def _format_date(pattern: str, moment: datetime) -> str:
+    parts = {"y": moment.year, "M": moment.month, "d": moment.day, "h": moment.hour, "m": moment.minute, "s": moment.second}
+
+    def field(match: re.Match[str]) -> str:
+        number = parts[match[0][0]]
+        return str(number % 100 if match[0] == "yy" else number).zfill(len(match[0]))
+
+    return re.sub(r"yyyy|yy|MM?|dd?|hh?|mm?|ss?", field, pattern)
+
+
+def _split(root: Path, prefix: str) -> tuple[Path, str]:
+    """The folder and the stem, without the characters that Windows forbids, so that names agree everywhere."""
+    inside(root, prefix)
+    subfolder, _, stem = re.sub(r'[<>:"|?*\x00-\x1f]', "_", prefix).replace("\\", "/").rpartition("/")
+    if len(stem.encode()) > LONGEST_STEM_BYTES:
+        raise BadValue(f"{brief(stem)} is too long for a file name")
+    return inside(root, subfolder), stem or "image"
+
+
+def save(folders: Folders, folder_name: str, prefix: str, suffix: str, data: bytes) -> SavedFile:
+    """Write PREFIX_00001_.SUFFIX or the next free number. Nothing is ever overwritten."""
+    root = folders.root(folder_name)
+    folder, stem = _split(root, prefix)
+    folder.mkdir(parents=True, exist_ok=True)
+    series = (folder, stem, suffix)
+    number = (_last_numbers.get(series) or _highest_number(folder, stem)) + 1
+    while not create_file(folder / (name := f"{stem}_{number:05}_{suffix}"), data):
+        number += 1
+    if len(_last_numbers) > 1000:
+        _last_numbers.clear()
+    _last_numbers[series] = number
+    return SavedFile(name, "/".join(folder.relative_to(root).parts), folder_name)
+
+
+def path_of(folders: Folders, file: SavedFile) -> Path:
+    return inside(inside(folders.root(file.type), file.subfolder), file.filename)
+
+
+def _highest_number(folder: Path, stem: str) -> int:
+    numbered = re.compile(rf"{re.escape(stem)}_(\d{{1,9}})_")
+    return max((int(match[1]) for name in os.listdir(folder) if (match := numbered.match(name))), default=0)  # noqa: PTH208

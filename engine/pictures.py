@@ -1,0 +1,121 @@
+"""Picture files, read as a viewer would show them."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin, UnidentifiedImageError
+
+from latentloom.engine import limits
+
+# Not everything that Pillow knows: for EPS it would start Ghostscript on a stranger's file.
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "TGA")
+PROFILE_MODES = {"RGB": "RGB", "CMYK": "CMYK", "GRAY": "L"}
+
+Pixels = NDArray[np.floating[Any]]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            yield image
+    except UnidentifiedImageError:
+        what = "empty" if not path.stat().st_size else f"not a picture in a known format ({', '.join(FORMATS)})"
+        raise ValueError(f"{path.name} is {what}") from None
+    except Image.DecompressionBombError as error:
+        raise ValueError(f"{path.name} is too large: {error}") from None
+    except (OSError, SyntaxError, EOFError) as error:
+        raise ValueError(f"{path.name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def check(path: Path) -> None:
+    with opened(path) as image:
+        _frame_count(image, path)
+
+
+def read(path: Path) -> Pixels:
+    """Every frame, upright, as frames × height × width × RGBA in sRGB and 0..1."""
+    with opened(path) as image:
+        frames = ImageSequence.Iterator(image)
+        arrays = [to_array(frames[index]) for index in range(_frame_count(image, path))]
+    if len({array.shape for array in arrays}) > 1:
+        raise ValueError(f"the pages of {path.name} differ in size, so they cannot be one batch")
+    return np.stack(arrays)
+
+
+def _frame_count(image: Image.Image, path: Path) -> int:
+    # A phone's JPEG may hold a depth or gain map as a second picture.
+    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    if count * image.width * image.height > limits.PIXELS:
+        raise ValueError(f"{path.name} has more than the limit of {limits.PIXELS:,} pixels")
+    return count
+
+
+def to_array(image: Image.Image) -> Pixels:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        return _deep_grey(image)
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else 255
+    rgba = _in_srgb(image)
+    rgba.putalpha(alpha)
+    return np.asarray(rgba, np.float32) / 255
+
+
+def _deep_grey(image: Image.Image) -> Pixels:
+    """Pillow's own conversion clips these at 255. They are mostly depth maps, so the numbers are kept as they are."""
+    levels = np.asarray(image)
+    grey = levels.astype(np.float32) / (1 if image.mode == "F" else 65535)
+    if not (grey.min() >= 0 and grey.max() <= 1):
+        raise ValueError(f"the picture's values run from {levels.min()} to {levels.max()}, so its white is unknown")
+    return np.stack([grey, grey, grey, (levels != image.info.get("transparency", -1)).astype(np.float32)], -1)
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    plain = image.convert("RGBA").convert("RGB")
+    if not (embedded := image.info.get("icc_profile")):
+        return plain
+    try:
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
+        mode = PROFILE_MODES[profile.profile.xcolor_space.strip()]
+        if (mode == "CMYK") != (image.mode == "CMYK") or (mode == "L" and Image.getmodebase(image.mode) != "L"):
+            return plain
+        source = image if mode == "CMYK" else plain.convert(mode)
+        return ImageCms.profileToProfile(source, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or plain
+    except (OSError, KeyError, ImageCms.PyCMSError):
+        return plain  # as viewers do with a profile that is broken or is for other channels
+
+
+def from_array(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
+
+
+def encode(image: Image.Image, format_name: str, **options: Any) -> bytes:
+    image.save(buffer := io.BytesIO(), format_name, **options)
+    return buffer.getvalue()
+
+
+def encode_png(image: Image.Image, text: Mapping[str, str], compress_level: int = 4) -> bytes:
+    chunks = PngImagePlugin.PngInfo()
+    for name, value in text.items():
+        chunks.add_text(name, value)
+    return encode(image, "PNG", pnginfo=chunks, compress_level=compress_level)
+
+
+def encode_copy(image: Image.Image) -> bytes:
+    """A file that reads back as this picture."""
+    upright = ImageOps.exif_transpose(image)
+    if image.mode in ("CMYK", "F", "I"):  # PNG has no room for these
+        return encode(upright, "TIFF")
+    return encode(upright.convert("RGB") if image.mode in ("YCbCr", "HSV") else upright, "PNG", compress_level=1)
+
+
+def load_own(path: Path) -> Image.Image:
+    """A picture that we saved, with its file closed."""
+    with Image.open(path) as image:
+        image.load()
+        return image

@@ -1,0 +1,144 @@
+"""Check a whole graph before any of it runs, and report every fault together."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from latentloom.engine import limits
+from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief, did_you_mean
+from latentloom.engine.folders import Download, Folders
+from latentloom.engine.graph import Graph, Link, sources_first
+from latentloom.engine.inputs import Kind
+from latentloom.engine.node import REQUIRED, NodeType, Registry
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node that is ready to run: its values coerced, its defaults filled in, its links resolved."""
+
+    id: str
+    type: NodeType
+    literals: Mapping[str, object]
+    links: Mapping[str, tuple[str, int]]
+    files: Mapping[str, list[Path]]
+
+    @property
+    def sources(self) -> list[str]:
+        return [source for source, _ in self.links.values()]
+
+
+@dataclass(frozen=True)
+class Program:
+    """The steps that a valid graph's outputs need, each after its sources."""
+
+    graph: Graph
+    steps: Mapping[str, Step]
+    folders: Folders
+
+    @property
+    def outputs(self) -> list[str]:
+        return [step.id for step in self.steps.values() if step.type.is_output]
+
+    @property
+    def downloads(self) -> list[Download]:
+        paths = {path for step in self.steps.values() for paths in step.files.values() for path in paths}
+        return [download for path, download in self.folders.downloads.items() if path in paths and not path.exists()]
+
+
+def validate(graph: Graph, registry: Registry, folders: Folders) -> Program:
+    checker = _Checker(graph, registry, folders)
+    with suppress(_EnoughProblems):
+        checker.check()
+    if checker.problems:
+        raise InvalidWorkflow(*checker.problems)
+    return Program(graph, checker.steps, folders)
+
+
+class _EnoughProblems(Exception):
+    pass
+
+
+class _Checker:
+    def __init__(self, graph: Graph, registry: Registry, folders: Folders) -> None:
+        self.nodes, self.registry, self.folders = graph.nodes, registry, folders
+        self.problems: list[Problem] = []
+        self.steps: dict[str, Step] = {}
+
+    def check(self) -> None:
+        # A node of unknown type may well be an output, so what feeds it is checked too.
+        roots = [key for key, node in self.nodes.items() if self.is_output_or_unknown(node.type)]
+        if not roots:
+            self.problems.append(Problem("prompt_no_outputs", "the workflow has no output node, such as SaveImage"))
+        for node_id in sources_first(roots, self.sources, self.report_cycle):
+            name = self.nodes[node_id].type
+            if name in self.registry:
+                self.steps[node_id] = self.step(node_id, self.registry[name])
+            else:
+                self.report(node_id, "invalid_prompt", f"unknown node type{did_you_mean(name, self.registry)}")
+
+    def is_output_or_unknown(self, name: str) -> bool:
+        return name not in self.registry or self.registry[name].is_output
+
+    def sources(self, node_id: str) -> list[str]:
+        return [source for source in self.nodes[node_id].sources if source in self.nodes]
+
+    def report(self, node_id: str, code: str, message: str, input_name: str | None = None) -> None:
+        self.problems.append(Problem(code, message, node_id, self.nodes[node_id].type, input_name))
+        if len(self.problems) == limits.PROBLEMS_REPORTED:
+            self.problems.append(Problem("invalid_prompt", f"checking stopped at {len(self.problems)} problems"))
+            raise _EnoughProblems
+
+    def report_cycle(self, trail: list[str]) -> None:
+        flow = [trail[0], *reversed(trail)]
+        shown = flow if len(flow) <= 20 else [*flow[:10], "...", *flow[-10:]]
+        self.report(trail[0], "dependency_cycle", f"is part of a cycle: {' -> '.join(shown)}")
+
+    def step(self, node_id: str, node_type: NodeType) -> Step:
+        given, problems_before = self.nodes[node_id].inputs, len(self.problems)
+        for name in given:
+            if name not in node_type.inputs:
+                self.report(node_id, "unknown_input", f"no such input{did_you_mean(name, node_type.inputs)}", name)
+        literals: dict[str, object] = {}
+        links, files = {}, {}
+        for name, declared in node_type.inputs.items():
+            value, kind = given.get(name, declared.default), declared.kind
+            try:
+                if value is REQUIRED:
+                    raise BadValue(f"is missing (it takes {kind.describe()})", "required_input_missing")
+                if isinstance(value, Link):
+                    links[name] = (value.node, self.output_index(value, kind))
+                    paths = kind.files_if_linked(self.folders)
+                elif value is None and declared.default is None:
+                    literals[name], paths = None, []
+                else:
+                    literals[name] = kind.coerce(value, self.folders)
+                    paths = kind.files(literals[name], self.folders)
+                if paths:
+                    files[name] = paths
+            except BadValue as error:
+                self.report(node_id, error.code, str(error), name)
+        if node_type.check and len(self.problems) == problems_before:
+            try:
+                node_type.check(literals)
+            except (BadValue, ValueError, OSError) as error:
+                self.report(node_id, "custom_validation_failed", str(error))
+        return Step(node_id, node_type, literals, links, files)
+
+    def output_index(self, link: Link, kind: Kind) -> int:
+        if link.node not in self.nodes:
+            raise BadValue(f"is linked to node {brief(link.node)}, which does not exist", "bad_linked_input")
+        source = self.registry.get(self.nodes[link.node].type)
+        if source is None:
+            return 0  # reported on the source itself
+        names = [output.name.lower() for output in source.outputs]
+        index = link.output
+        if isinstance(index, str):
+            index = names.index(index.lower()) if index.lower() in names else -1
+        origin = f"node {link.node} ({source.name})"
+        if not 0 <= index < len(names):
+            offer = f"its outputs are {', '.join(names)}" if names else "it has none"
+            raise BadValue(f"is linked to output {brief(link.output)} of {origin}, but {offer}", "bad_linked_input")
+        if (socket := source.outputs[index].socket) != kind.socket:
+            raise BadValue(f"takes {kind.socket or kind.describe()}, but {origin} gives {socket}", "return_type_mismatch")
+        return index

@@ -1,0 +1,7 @@
+"""Latentloom: a node-graph workflow engine for Stable Diffusion."""
+
+from latentloom.engine.errors import Cancelled, InvalidWorkflow, LatentloomError, NodeFailed
+from latentloom.session import Session, run
+from latentloom.settings import Settings
+
+__all__ = ["Cancelled", "InvalidWorkflow", "LatentloomError", "NodeFailed", "Session", "Settings", "run"]

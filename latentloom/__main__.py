@@ -1,0 +1,3 @@
+from latentloom.cli import main
+
+raise SystemExit(main())

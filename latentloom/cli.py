@@ -1,0 +1,131 @@
+"""The command line."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from importlib.metadata import version
+
+from latentloom import reference, wiring
+from latentloom.engine.errors import LatentloomError, did_you_mean
+from latentloom.engine.validation import Program
+from latentloom.nodes import BUILT_IN
+from latentloom.progress import TerminalProgress
+from latentloom.session import Session
+from latentloom.settings import OPTIONS, Settings, variable
+
+Command = Callable[[argparse.Namespace, Settings], None]
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> None:
+    """run a workflow and save its pictures"""
+    session = Session(settings)
+    program = _checked(session, arguments)
+    if arguments.dry_run:
+        for verdict in session.explain(program):
+            print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
+        return
+    with closing(TerminalProgress(program)) as progress:
+        session.execute(program, progress)
+
+
+def validate(arguments: argparse.Namespace, settings: Settings) -> None:
+    """check a workflow without running it"""
+    program = _checked(Session(settings), arguments)
+    print(f"{arguments.file} is valid: its outputs need {len(program.steps)} nodes")
+
+
+def _checked(session: Session, arguments: argparse.Namespace) -> Program:
+    program = session.validate(arguments.file, dict(arguments.set))
+    for download in program.downloads:
+        print(f"{download.path.name} is not here yet; a run downloads it to {download.path.parent}", file=sys.stderr)
+    return program
+
+
+def nodes(arguments: argparse.Namespace, settings: Settings) -> None:
+    """list the node types, or describe some"""
+    for name in arguments.names:
+        if name not in BUILT_IN:
+            raise LatentloomError(f"there is no node type {name!r}{did_you_mean(name, BUILT_IN)}")
+    if arguments.names:
+        print("\n\n".join(reference.page(BUILT_IN[name]) for name in arguments.names))
+    else:
+        print("\n".join(map(reference.summary, dict.fromkeys(BUILT_IN.values()))))
+
+
+def cache(arguments: argparse.Namespace, settings: Settings) -> None:
+    """show or clear the cache of results on disk"""
+    disk = wiring.make_executor(settings).cache.disk
+    if arguments.action == "clear":
+        disk.clear()
+    sizes = [entry.size for entry in disk.entries()]
+    print(f"{disk.folder}: {len(sizes)} entries, {sum(sizes) / 1e6:,.1f} of {disk.budget / 1e6:,.0f} MB")
+
+
+def serve(arguments: argparse.Namespace, settings: Settings) -> None:
+    """serve the HTTP API (the default command)"""
+    from latentloom.serving import serve
+
+    serve(settings, arguments.host, arguments.port, arguments.token)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name.strip(), value
+
+
+def _parser() -> argparse.ArgumentParser:
+    # Suppressed defaults let a setting stand before or after the command.
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    for name, option in OPTIONS.items():
+        flag = "--" + name.replace("_", "-")
+        shared.add_argument(flag, metavar=option.placeholder, help=f"{option.help} [{variable(name)}]")
+    shared.add_argument("--traceback", action="store_true", help="show where an error came from")
+    parser = argparse.ArgumentParser("latentloom", description="Stable Diffusion workflows.", parents=[shared])
+    parser.add_argument("--version", action="version", version=version("latentloom"))
+    commands = parser.add_subparsers(title="commands")
+
+    def command(function: Command) -> argparse.ArgumentParser:
+        added = commands.add_parser(function.__name__, help=function.__doc__, parents=[shared])
+        added.set_defaults(command=function)
+        return added
+
+    for reader in (running := command(run), command(validate)):
+        reader.add_argument("file", help="a workflow in our format or in ComfyUI's API format")
+        about = "set one of the workflow's named inputs, or NODE.INPUT"
+        reader.add_argument("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help=about)
+    running.add_argument("--dry-run", action="store_true", help="say what would run, and why")
+    command(nodes).add_argument("names", nargs="*", metavar="TYPE")
+    command(cache).add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    serving = command(serve)
+    for name, default, about in (
+        ("port", "8188", "0 takes any free one"),
+        ("host", "127.0.0.1", "any address but loopback needs a token"),
+        ("token", "", "the secret that clients must send"),
+    ):
+        value, kind = os.environ.get(variable(name)) or default, int if name == "port" else str
+        serving.add_argument(f"--{name}", default=value, type=kind, help=f"{about} [{variable(name)}]")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
+    arguments = parser.parse_args(words)
+    if "command" not in arguments:
+        arguments = parser.parse_args(["serve", *words])
+    logging.basicConfig(format="%(message)s")
+    try:
+        arguments.command(arguments, Settings.resolve(**{name: getattr(arguments, name, None) for name in OPTIONS}))
+    except (LatentloomError, OSError) as error:
+        if "traceback" in arguments:
+            raise
+        print("\n".join(f"error: {line}" for line in str(error).splitlines()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("cancelled; the nodes that finished are cached", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,17 @@
+"""The node reference, from the nodes' signatures."""
+
+from latentloom.engine.node import REQUIRED, NodeType
+
+
+def summary(node_type: NodeType) -> str:
+    return f"{node_type.category:14}{node_type.name:24}{node_type.description.splitlines()[0]}"
+
+
+def page(node_type: NodeType) -> str:
+    lines = [f"## {' or '.join([node_type.name, *node_type.aliases])}", "", node_type.description, ""]
+    for name, declared in node_type.inputs.items():
+        default = "" if declared.default is REQUIRED else f" (default {declared.default})"
+        lines.append(f"- `{name}`: {declared.kind.describe()}{default}")
+    if node_type.outputs:
+        lines += ["", "Outputs: " + ", ".join(f"`{output.name.lower()}`" for output in node_type.outputs)]
+    return "\n".join(lines)

@@ -1,0 +1,33 @@
+"""Settings in, the engine's parts out."""
+
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from latentloom import diffusion, engine, nodes
+from latentloom.engine.cache import Cache
+from latentloom.engine.executor import Executor
+from latentloom.engine.folders import Folders
+from latentloom.engine.keys import digest, file_identity
+from latentloom.nodes.catalogue import from_catalogue
+from latentloom.nodes.runtime import Runtime
+from latentloom.settings import Settings
+
+LIBRARIES_THAT_SHAPE_RESULTS = ("torch", "diffusers", "transformers", "tokenizers", "numpy", "pillow")
+
+
+@cache
+def build() -> str:
+    """A digest of all the code behind the nodes, so that no upgrade can meet an older version's results."""
+    sources = (path for package in (diffusion, engine, nodes) for path in Path(package.__path__[0]).rglob("*.py"))
+    return digest([sorted(map(file_identity, sources)), [version(name) for name in LIBRARIES_THAT_SHAPE_RESULTS]])
+
+
+def make_folders(settings: Settings) -> Folders:
+    return Folders(settings.models, settings.data, settings.output, from_catalogue)
+
+
+def make_executor(settings: Settings) -> Executor:
+    results = Cache(settings.data / "cache", settings.memory_cache, settings.disk_cache)
+    runtime = Runtime(settings.device, settings.precision, settings.model_memory, results.disk, build())
+    return Executor(results, {Runtime: runtime}, build())

@@ -1,0 +1,9 @@
+"""The node library: thin functions, one file a category.
+
+A node imports torch's side of `diffusion` inside its body, so that only a node that runs pays for the import.
+"""
+
+from latentloom.engine.node import nodes_in, registry_of
+from latentloom.nodes import conditioning, image, latent, loaders, mask, sampling
+
+BUILT_IN = registry_of(nodes_in(loaders, conditioning, latent, sampling, image, mask))

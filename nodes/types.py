@@ -1,0 +1,25 @@
+"""The parameter types that several nodes share."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from latentloom.diffusion.values import Array
+from latentloom.engine import limits
+from latentloom.engine.inputs import Int, Socket
+from latentloom.engine.outputs import Prefix
+
+LONGEST_SIDE = 16384
+
+Image = Annotated[Array, Socket("IMAGE")]  # batch × height × width × channels, float32 in 0..1
+Mask = Annotated[Array, Socket("MASK")]  # batch × height × width, float32 in 0..1
+
+Side = Annotated[int, Int(1, LONGEST_SIDE)]
+BatchSize = Annotated[int, Int(1, 4096)]
+Seed = Annotated[int, Int(0, 2**64 - 1, is_seed=True)]
+FilePrefix = Annotated[str, Prefix()]
+
+
+def check_pixels(values: Mapping[str, Any]) -> None:
+    width, height, count = (values.get(name, 1) for name in ("width", "height", "batch_size"))
+    if width * height * count > limits.PIXELS:
+        raise ValueError(f"{count} pictures of {width}×{height} exceed the limit of {limits.PIXELS:,} pixels in a batch")
