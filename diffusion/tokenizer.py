@@ -14,11 +14,11 @@ CLEANER = BertNormalizer(clean_text=True, handle_chinese_chars=True, strip_accen
 
 
 def token_ids(text: str) -> list[int]:
-    return _tokenizer().backend_tokenizer.encode(CLEANER.normalize_str(text), add_special_tokens=False).ids
+    return clip_tokenizer().backend_tokenizer.encode(CLEANER.normalize_str(text), add_special_tokens=False).ids
 
 
 @cache
-def _tokenizer() -> CLIPTokenizer:
+def clip_tokenizer() -> CLIPTokenizer:
     table = gzip.decompress((files("latentloom.diffusion") / "data" / "clip-merges.txt.gz").read_bytes())
     merges = [tuple(line.split()) for line in table.decode().split("\n")]
     letters = sorted(ByteLevel.alphabet())

@@ -16,8 +16,9 @@ from torch.nn import functional
 # Where the polynomials are evaluated, for each tile size. These keep float32's error near 1e-6.
 POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2 / 3, -2 / 3, 1.5, -1.5)}
 FEWEST_CHANNELS = 64
-WEIGHTS_PER_SLICE = 160 * 1024  # for each of the nine taps
-VALUES_PER_BAND = 128 * 1024  # for each point of a tile
+WEIGHTS_PER_SLICE = 80 * 1024  # for each of the nine taps
+VALUES_PER_BAND = 24 * 1024  # for each point of a tile
+FEWEST_TILES_PER_BAND = 128
 # Transforming the filters costs as much as this many more tiles.
 FILTER_COST_IN_TILES = 24
 
@@ -42,11 +43,16 @@ def transforms(tile: int) -> Transforms:
     return Transforms(*(torch.kron(matrix.contiguous(), matrix.contiguous()).float() for matrix in matrices))
 
 
+def _each(transform: Tensor, squares: Tensor) -> Tensor:
+    """Many small products, which stay in the cache as one wide product does not."""
+    return torch.bmm(transform.expand(len(squares), -1, -1), squares)
+
+
 class WinogradConv(nn.Module):
     def __init__(self, layer: nn.Conv2d) -> None:
         super().__init__()
         self.width = max(32, WEIGHTS_PER_SLICE // layer.in_channels // 32 * 32)
-        slices = (part.permute(2, 3, 1, 0).flatten(0, 1).contiguous() for part in layer.weight.split(self.width))
+        slices = (part.flatten(2).permute(1, 2, 0).contiguous() for part in layer.weight.split(self.width))
         self.slices = nn.ParameterList(nn.Parameter(part, requires_grad=False) for part in slices)
         self.bias = nn.Buffer(torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.float())
 
@@ -63,26 +69,27 @@ class WinogradConv(nn.Module):
 
     def _direct(self, x: Tensor) -> Tensor:
         patches = functional.pad(x, (0, 0, 1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
-        rows = patches.permute(0, 1, 2, 4, 5, 3).flatten(3)
+        rows = patches.flatten(3)
         return torch.cat([rows @ part.float().flatten(0, 1) for part in self.slices], -1).add_(self.bias)
 
     def _tiled(self, x: Tensor, tile: int) -> Tensor:
         batch, height, width, channels = x.shape
         rows, columns, side, to = ceil(height / tile), ceil(width / tile), tile + 2, transforms(tile)
         result = x.new_empty(batch, rows, tile, columns, tile, len(self.bias))
-        band = max(1, max(VALUES_PER_BAND // channels, 256) // (batch * columns))
-        filters: Iterable[Tensor] = (torch.tensordot(to.filter, part.float(), 1) for part in self.slices)
+        band = max(1, max(VALUES_PER_BAND // channels, FEWEST_TILES_PER_BAND) // (batch * columns))
+        filters: Iterable[Tensor] = (_each(to.filter, part.float()).transpose(0, 1) for part in self.slices)
         if band < rows:
             filters = list(filters)
         for first in range(0, rows, band):
-            out = result[:, first : first + band].permute(2, 4, 0, 1, 3, 5)
+            out = result[:, first : first + band].transpose(2, 3)
             top, bottom = first * tile - 1, min(first + band, rows) * tile + 1
             margins = (0, 0, 1, columns * tile + 1 - width, max(0, -top), max(0, bottom - height))
             padded = functional.pad(x[:, max(0, top) : bottom], margins)
-            tiles = padded.unfold(1, side, tile).unfold(2, side, tile).permute(4, 5, 0, 1, 2, 3)
-            spectra = (to.input @ tiles.reshape(side**2, -1)).view(side**2, -1, channels)
+            tiles = padded.unfold(1, side, tile).unfold(2, side, tile).permute(0, 1, 2, 4, 5, 3)
+            spectra = _each(to.input, tiles.reshape(-1, side**2, channels)).transpose(0, 1)
             for weights, bias, part in zip(filters, self.bias.split(self.width), out.split(self.width, -1), strict=True):
-                torch.add((to.output @ torch.bmm(spectra, weights).flatten(1)).view(part.shape), bias, out=part)
+                products = torch.bmm(spectra, weights).transpose(0, 1)
+                torch.add(_each(to.output, products).view(part.shape), bias, out=part)
         return result.view(batch, rows * tile, columns * tile, -1)[:, :height, :width].contiguous()
 
 
