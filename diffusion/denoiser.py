@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
-
 from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import Conditioning, Model
+from torch import Tensor
 
 # Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
 MOST_REPEATS = 4

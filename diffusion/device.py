@@ -31,6 +31,12 @@ class Device:
             return torch.cuda.get_device_properties(self.target).total_memory
         return psutil.virtual_memory().total
 
+    @property
+    def free_memory(self) -> int:
+        if self.target.type == "cuda":
+            return torch.cuda.mem_get_info(self.target)[0]
+        return psutil.virtual_memory().available
+
     def batch_limit(self, latent_pixels: int) -> int:
         """How many latents to denoise at once. A CPU gains nothing from more than fill its caches."""
         pixels = 2 * 96 * 96 if self.target.type == "cpu" else self.memory // 4 // BYTES_PER_LATENT_PIXEL

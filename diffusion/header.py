@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-
 from latentloom.diffusion.values import ModelError, WeightsFile
+from safetensors import SafetensorError, safe_open
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -48,7 +47,9 @@ def read_shapes(file: WeightsFile) -> Shapes:
         with safe_open(file.path, "numpy") as tensors:
             return {key: tuple(tensors.get_slice(key).get_shape()) for key in tensors.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        raise ModelError(f"{file.path.name} is {_damage(file.path) or f'damaged ({error})'}; download it again") from None
+        raise ModelError(
+            f"{file.path.name} is {_damage(file.path) or f'damaged ({error})'}; download it again"
+        ) from None
 
 
 def _damage(path: Path) -> str | None:

@@ -5,7 +5,6 @@ import re
 
 import torch
 from diffusers.loaders.single_file_utils import convert_ldm_unet_checkpoint, convert_ldm_vae_checkpoint
-
 from latentloom.diffusion.header import read_shapes, under
 from latentloom.diffusion.values import Network
 

@@ -5,13 +5,12 @@ import math
 
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
-from torch import nn
-from transformers import CLIPTextConfig, CLIPTextModel
-
 from latentloom.diffusion.header import read_shapes
 from latentloom.diffusion.key_names import parameter_names
 from latentloom.diffusion.values import ModelError, Network
 from latentloom.diffusion.weights import read_tensors
+from torch import nn
+from transformers import CLIPTextConfig, CLIPTextModel
 
 
 def load(network: Network) -> nn.Module:

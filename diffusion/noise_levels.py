@@ -1,7 +1,6 @@
 """The noise levels that a denoiser was trained on, and the map between them and its timesteps."""
 
 import torch
-
 from latentloom.diffusion.values import Training
 
 TIMESTEPS = 1000

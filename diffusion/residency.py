@@ -4,12 +4,11 @@ import math
 from collections import OrderedDict
 
 import torch
-from torch import nn
-
 from latentloom.diffusion import networks, tuning
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.header import read_shapes, under
 from latentloom.diffusion.values import Network
+from torch import nn
 
 SHARE_OF_MEMORY = 0.6
 

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
-
 from latentloom.diffusion.denoiser import GuidedDenoiser
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.noise_levels import NoiseLevels
@@ -15,6 +13,7 @@ from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import sigmas_for
 from latentloom.diffusion.values import Array, Conditioning, Latent, Model, ModelError
+from torch import Tensor
 
 # Steps done, steps in all, and a function that gives a rough picture of the result so far.
 OnStep = Callable[[int, int, Callable[[], Array] | None], None]

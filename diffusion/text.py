@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-
 from latentloom.diffusion import prompt
 from latentloom.diffusion.checkpoint import kind_of
 from latentloom.diffusion.header import read_shapes
@@ -14,6 +12,7 @@ from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tokenizer import END, START, token_ids
 from latentloom.diffusion.values import Clip, Conditioning, ModelError, WeightsFile
 from latentloom.diffusion.weights import read_tensors
+from torch import Tensor
 
 WINDOW = 77
 ROOM = WINDOW - 2

@@ -22,5 +22,11 @@ def clip_tokenizer() -> CLIPTokenizer:
     table = gzip.decompress((files("latentloom.diffusion") / "data" / "clip-merges.txt.gz").read_bytes())
     merges = [tuple(line.split()) for line in table.decode().split("\n")]
     letters = sorted(ByteLevel.alphabet())
-    words = [*letters, *(f"{letter}</w>" for letter in letters), *map("".join, merges), "<|startoftext|>", "<|endoftext|>"]
+    words = [
+        *letters,
+        *(f"{letter}</w>" for letter in letters),
+        *map("".join, merges),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
     return CLIPTokenizer(vocab={word: index for index, word in enumerate(words)}, merges=merges)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import Array, Latent, ModelError, Vae
+from torch import Tensor
 
 OnPicture = Callable[[int, int], None]
 
@@ -21,7 +20,9 @@ def encode(residency: Residency, vae: Vae, pixels: Array, on_picture: OnPicture)
     _, height, width, _ = pixels.shape
     if min(height, width) < factor:
         raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
-    rows, columns = (slice(side % factor // 2, side % factor // 2 + side // factor * factor) for side in (height, width))
+    rows, columns = (
+        slice(side % factor // 2, side % factor // 2 + side // factor * factor) for side in (height, width)
+    )
     cropped = pixels[:, rows, columns, :3].transpose(0, 3, 1, 2)
     return Latent(_each(residency, cropped * 2 - 1, lambda x: module.encode(x).latent_dist.mode(), on_picture))
 

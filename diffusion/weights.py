@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import torch
-from safetensors import safe_open
-
 from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.pickles import load_tensors
 from latentloom.diffusion.values import ModelError, WeightsFile
+from safetensors import safe_open
 
 
 def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, torch.Tensor]:

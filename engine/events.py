@@ -1,6 +1,6 @@
 """What the executor reports while it runs. It does not know who listens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 
@@ -23,6 +23,7 @@ class Saved:
 class Planned:
     cached: tuple[str, ...]
     to_run: tuple[str, ...]
+    types: Mapping[str, str]  # of all those nodes
 
 
 @dataclass(frozen=True)

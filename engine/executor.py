@@ -78,7 +78,8 @@ class Executor:
         uses_left = Counter(keys[source] for step in plan.to_run for source in step.sources)
         metadata = cache(lambda: formats.metadata(program, extra_metadata or {}))
         keys_hold, saved = True, {}
-        listener(Planned(tuple(plan.cached), tuple(step.id for step in plan.to_run)))
+        types = {step.id: step.type.name for step in program.steps.values()}
+        listener(Planned(tuple(plan.cached), tuple(step.id for step in plan.to_run), types))
         for step in plan.to_run:
             if is_cancelled():
                 raise Cancelled

@@ -46,8 +46,8 @@ class Folders:
         """The path of a file that exists, or that `downloads` can bring."""
         if name in self.typed and name and os.path.exists(typed := os.path.expanduser(name)):  # noqa: PTH110, PTH111
             return Path(typed).resolve()
-        if folder in DATA_FOLDERS and (tagged := re.fullmatch(r"(.*) \[(input|output|temp)]", name)):
-            name, folder = tagged.groups()
+        if folder in DATA_FOLDERS:
+            name, folder = untagged(name, folder)
         download = self.downloadable(self.root(folder), name)
         if download and download.path.exists():
             return download.path
@@ -72,6 +72,12 @@ class Folders:
 
     def _roots(self, folder: str) -> list[Path]:
         return [self.root(name) for name in (folder, *ALSO_SEARCHED.get(folder, ()))]
+
+
+def untagged(name: str, folder: str) -> tuple[str, str]:
+    """The name and its folder. ComfyUI writes `cat.png [output]` for a file in another of the data folders."""
+    tagged = re.fullmatch(r"(.*) \[(input|output|temp)]", name)
+    return (tagged[1], tagged[2]) if tagged else (name, folder)
 
 
 def inside(root: Path, name: str) -> Path:

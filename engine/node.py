@@ -19,6 +19,15 @@ REQUIRED = inspect.Parameter.empty
 PLAIN_KINDS: dict[object, Kind] = {int: Int(), float: Float(), str: Text(), bool: Flag()}
 
 
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    type: str
+    index: int | None
+    memory_total: int
+    memory_free: int
+
+
 class Service(ABC):
     """Something costly that outlives a run, such as a device with models on it. A node asks for it by its type."""
 
@@ -29,6 +38,13 @@ class Service(ABC):
     @abstractmethod
     def release(self) -> None:
         """Give back the memory that it holds."""
+
+    def hardware(self) -> list[Hardware]:
+        return []
+
+    def needs_restart(self, error: Exception) -> bool:
+        """Whether an error says more about this process than about the job, so that a fresh process may succeed."""
+        return False
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,14 @@ def expand(prefix: str, now: datetime | None = None, **tokens: int) -> str:
 
 
 def _format_date(pattern: str, moment: datetime) -> str:
-    parts = {"y": moment.year, "M": moment.month, "d": moment.day, "h": moment.hour, "m": moment.minute, "s": moment.second}
+    parts = {
+        "y": moment.year,
+        "M": moment.month,
+        "d": moment.day,
+        "h": moment.hour,
+        "m": moment.minute,
+        "s": moment.second,
+    }
 
     def field(match: re.Match[str]) -> str:
         number = parts[match[0][0]]

@@ -7,30 +7,54 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from latentloom.engine import limits
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin, UnidentifiedImageError
 
-from latentloom.engine import limits
-
 # Not everything that Pillow knows: for EPS it would start Ghostscript on a stranger's file.
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "TGA")
+MEDIA_TYPES = {suffix: f"image/{suffix}" for suffix in ("png", "jpeg", "webp", "gif", "tiff", "bmp", "avif")} | {
+    "jpg": "image/jpeg",
+    "tif": "image/tiff",
+}
 PROFILE_MODES = {"RGB": "RGB", "CMYK": "CMYK", "GRAY": "L"}
 
 Pixels = NDArray[np.floating[Any]]
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
+def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
+    name = source.name if isinstance(source, Path) else "the upload"
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(source, formats=FORMATS) as image:
             yield image
     except UnidentifiedImageError:
-        what = "empty" if not path.stat().st_size else f"not a picture in a known format ({', '.join(FORMATS)})"
-        raise ValueError(f"{path.name} is {what}") from None
+        is_empty = isinstance(source, Path) and not source.stat().st_size
+        what = "empty" if is_empty else f"not a picture in a known format ({', '.join(FORMATS)})"
+        raise ValueError(f"{name} is {what}") from None
     except Image.DecompressionBombError as error:
-        raise ValueError(f"{path.name} is too large: {error}") from None
+        raise ValueError(f"{name} is too large: {error}") from None
     except (OSError, SyntaxError, EOFError) as error:
-        raise ValueError(f"{path.name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def media_type(name: str) -> str:
+    """By the suffix, for the formats that can hold no script."""
+    return MEDIA_TYPES.get(name.rpartition(".")[2].lower(), "application/octet-stream")
+
+
+def first_frame(source: Path | io.BytesIO) -> Image.Image:
+    """Upright, in 8-bit sRGB with alpha."""
+    with opened(source) as image:
+        return from_array(to_array(image))
+
+
+def text_in(path: Path) -> dict[str, str]:
+    with opened(path) as image:
+        # XMP may repeat the EXIF orientation, which no longer holds once the picture has been turned.
+        return {
+            name: text for name, text in getattr(image, "text", {}).items() if not name.startswith(("XML:", "Raw "))
+        }
 
 
 def check(path: Path) -> None:

@@ -140,5 +140,7 @@ class _Checker:
             offer = f"its outputs are {', '.join(names)}" if names else "it has none"
             raise BadValue(f"is linked to output {brief(link.output)} of {origin}, but {offer}", "bad_linked_input")
         if (socket := source.outputs[index].socket) != kind.socket:
-            raise BadValue(f"takes {kind.socket or kind.describe()}, but {origin} gives {socket}", "return_type_mismatch")
+            raise BadValue(
+                f"takes {kind.socket or kind.describe()}, but {origin} gives {socket}", "return_type_mismatch"
+            )
         return index

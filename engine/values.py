@@ -64,7 +64,11 @@ def encode(value: Any) -> bytes:
         if isinstance(part, np.ndarray):
             arrays[name := str(len(arrays))] = part
             return {"array": name}
-        return {"path": str(part)} if isinstance(part, Path) else {"class": type(part).__name__, "of": [*_parts(part).values()]}
+        return (
+            {"path": str(part)}
+            if isinstance(part, Path)
+            else {"class": type(part).__name__, "of": [*_parts(part).values()]}
+        )
 
     tree = json.dumps(value, default=describe).encode()
     return safetensors.numpy.save(arrays | {"tree": np.frombuffer(tree, np.uint8)})

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from latentloom import reference, wiring
 from latentloom.engine.errors import LatentloomError, did_you_mean
 from latentloom.engine.validation import Program
-from latentloom.nodes import BUILT_IN
 from latentloom.progress import TerminalProgress
 from latentloom.session import Session
 from latentloom.settings import OPTIONS, Settings, variable
@@ -46,13 +45,14 @@ def _checked(session: Session, arguments: argparse.Namespace) -> Program:
 
 def nodes(arguments: argparse.Namespace, settings: Settings) -> None:
     """list the node types, or describe some"""
+    registry = wiring.make_registry(settings)
     for name in arguments.names:
-        if name not in BUILT_IN:
-            raise LatentloomError(f"there is no node type {name!r}{did_you_mean(name, BUILT_IN)}")
+        if name not in registry:
+            raise LatentloomError(f"there is no node type {name!r}{did_you_mean(name, registry)}")
     if arguments.names:
-        print("\n\n".join(reference.page(BUILT_IN[name]) for name in arguments.names))
+        print("\n\n".join(reference.page(registry[name]) for name in arguments.names))
     else:
-        print("\n".join(map(reference.summary, dict.fromkeys(BUILT_IN.values()))))
+        print("\n".join(map(reference.summary, dict.fromkeys(registry.values()))))
 
 
 def cache(arguments: argparse.Namespace, settings: Settings) -> None:

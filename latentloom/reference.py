@@ -1,6 +1,7 @@
 """The node reference, from the nodes' signatures."""
 
 from latentloom.engine.node import REQUIRED, NodeType
+from latentloom.nodes import BUILT_IN
 
 
 def summary(node_type: NodeType) -> str:
@@ -15,3 +16,10 @@ def page(node_type: NodeType) -> str:
     if node_type.outputs:
         lines += ["", "Outputs: " + ", ".join(f"`{output.name.lower()}`" for output in node_type.outputs)]
     return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(
+        "# Nodes\n\n`make docs` writes this page from the nodes' signatures; `latentloom nodes TYPE` prints one entry.\n"
+    )
+    print("\n\n".join(map(page, dict.fromkeys(BUILT_IN.values()))))

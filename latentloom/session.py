@@ -18,7 +18,6 @@ from latentloom.engine.atomic import replace_file
 from latentloom.engine.events import Listener, Saved
 from latentloom.engine.explain import Verdict, explain, remember
 from latentloom.engine.validation import Program, validate
-from latentloom.nodes import BUILT_IN
 from latentloom.nodes.catalogue import from_catalogue_or_hub
 from latentloom.settings import Settings
 
@@ -33,7 +32,7 @@ class Session:
     def __init__(self, settings: Settings | None = None, **options: object) -> None:
         self.settings = settings or Settings.resolve(**options)
         self.executor = wiring.make_executor(self.settings)
-        self.registry = dict(BUILT_IN)
+        self.registry = wiring.make_registry(self.settings)
         self._folders = replace(wiring.make_folders(self.settings), downloadable=from_catalogue_or_hub)
         self._turn = threading.Lock()
 

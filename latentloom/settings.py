@@ -47,6 +47,7 @@ OPTIONS = {
     "data": Option(_folder, "DIR", "holds the cache, uploads, outputs and job database"),
     "models": Option(_folder, "DIR", "holds checkpoints/ and the other folders of ComfyUI's layout"),
     "output": Option(_folder, "DIR", "where pictures are saved"),
+    "plugins": Option(_folder, "DIR", "holds Python files that add nodes"),
     "device": Option(_matching(r"auto|cpu|mps|cuda(:\d+)?", DEVICES), "NAME", DEVICES),
     "precision": Option(_matching("auto|fp32|bf16|fp16", PRECISIONS), "NAME", PRECISIONS),
     "memory_cache": Option(_size, "SIZE", "the most memory that cached results take"),
@@ -64,6 +65,7 @@ class Settings:
     data: Path
     models: Path
     output: Path
+    plugins: Path
     memory_cache: int
     disk_cache: int = 10 * UNITS["G"]
     model_memory: int | None = None
@@ -83,7 +85,7 @@ class Settings:
             except ValueError as error:
                 raise LatentloomError(f"{name} cannot be {text!r}: {error}") from None
         data = values.get("data") or platformdirs.user_data_path("latentloom", appauthor=False)
-        defaults = {"data": data, "models": data / "models", "output": data / "output"}
+        defaults = {"data": data} | {name: data / name for name in ("models", "output", "plugins")}
         # People point at a ComfyUI install as often as at its models folder.
         if (models := values.get("models")) and not (models / "checkpoints").exists() and (models / "models").is_dir():
             values["models"] = models / "models"

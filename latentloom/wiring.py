@@ -8,7 +8,10 @@ from latentloom import diffusion, engine, nodes
 from latentloom.engine.cache import Cache
 from latentloom.engine.executor import Executor
 from latentloom.engine.folders import Folders
+from latentloom.engine.jobs.worker import Worker
 from latentloom.engine.keys import digest, file_identity
+from latentloom.engine.node import NodeType
+from latentloom.engine.plugins import with_plugins
 from latentloom.nodes.catalogue import from_catalogue
 from latentloom.nodes.runtime import Runtime
 from latentloom.settings import Settings
@@ -23,6 +26,10 @@ def build() -> str:
     return digest([sorted(map(file_identity, sources)), [version(name) for name in LIBRARIES_THAT_SHAPE_RESULTS]])
 
 
+def make_registry(settings: Settings) -> dict[str, NodeType]:
+    return with_plugins(nodes.BUILT_IN, settings.plugins)
+
+
 def make_folders(settings: Settings) -> Folders:
     return Folders(settings.models, settings.data, settings.output, from_catalogue)
 
@@ -31,3 +38,7 @@ def make_executor(settings: Settings) -> Executor:
     results = Cache(settings.data / "cache", settings.memory_cache, settings.disk_cache)
     runtime = Runtime(settings.device, settings.precision, settings.model_memory, results.disk, build())
     return Executor(results, {Runtime: runtime}, build())
+
+
+def make_worker(settings: Settings) -> Worker:
+    return Worker(make_registry(settings), make_folders(settings), make_executor(settings))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-
 from latentloom.engine import outputs, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved

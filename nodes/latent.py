@@ -4,7 +4,6 @@ from typing import Annotated
 
 import numpy as np
 import safetensors.numpy
-
 from latentloom.diffusion.values import Latent, Vae
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
@@ -45,4 +44,6 @@ def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Laten
     # Without the empty tensor, ComfyUI takes the latent for a scaled one.
     tensors = {"latent_tensor": samples.samples, "latent_format_version_0": np.zeros(0, np.float32)}
     data = safetensors.numpy.save(tensors, dict(context.metadata()))
-    return Saved("latents", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".latent", data),))
+    return Saved(
+        "latents", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".latent", data),)
+    )

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import numpy as np
-
 from latentloom.engine.inputs import Float
 from latentloom.engine.node import node
 from latentloom.nodes.types import Image, Mask, Side

@@ -9,11 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import psutil
-
 from latentloom.engine.cache import DiskTier
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.keys import digest
-from latentloom.engine.node import Service
+from latentloom.engine.node import Hardware, Service
 
 if TYPE_CHECKING:
     from latentloom.diffusion.device import Device
@@ -57,6 +56,18 @@ class Runtime(Service):
     def release(self) -> None:
         if "residency" in vars(self):
             self.residency.clear()
+
+    def hardware(self) -> list[Hardware]:
+        target = self.device.target
+        return [
+            Hardware(self.device.fingerprint(), target.type, target.index, self.device.memory, self.device.free_memory)
+        ]
+
+    def needs_restart(self, error: Exception) -> bool:
+        """Memory ran out, or the GPU failed, after which every later call in the process fails too."""
+        if not (torch := sys.modules.get("torch")):
+            return False
+        return isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError) or "DefaultCPUAllocator" in str(error)
 
     def _circumstances(self) -> object:
         variables = sorted(item for item in os.environ.items() if item[0].startswith(VARIABLES_THAT_STEER_TORCH))

@@ -22,4 +22,6 @@ FilePrefix = Annotated[str, Prefix()]
 def check_pixels(values: Mapping[str, Any]) -> None:
     width, height, count = (values.get(name, 1) for name in ("width", "height", "batch_size"))
     if width * height * count > limits.PIXELS:
-        raise ValueError(f"{count} pictures of {width}×{height} exceed the limit of {limits.PIXELS:,} pixels in a batch")
+        raise ValueError(
+            f"{count} pictures of {width}×{height} exceed the limit of {limits.PIXELS:,} pixels in a batch"
+        )

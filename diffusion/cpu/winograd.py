@@ -87,7 +87,9 @@ class WinogradConv(nn.Module):
             padded = functional.pad(x[:, max(0, top) : bottom], margins)
             tiles = padded.unfold(1, side, tile).unfold(2, side, tile).permute(0, 1, 2, 4, 5, 3)
             spectra = _each(to.input, tiles.reshape(-1, side**2, channels)).transpose(0, 1)
-            for weights, bias, part in zip(filters, self.bias.split(self.width), out.split(self.width, -1), strict=True):
+            for weights, bias, part in zip(
+                filters, self.bias.split(self.width), out.split(self.width, -1), strict=True
+            ):
                 products = torch.bmm(spectra, weights).transpose(0, 1)
                 torch.add(_each(to.output, products).view(part.shape), bias, out=part)
         return result.view(batch, rows * tile, columns * tile, -1)[:, :height, :width].contiguous()

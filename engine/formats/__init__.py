@@ -24,7 +24,7 @@ def read_file(path: Path, registry: Registry) -> Graph:
 def read(document: object, registry: Registry) -> Graph:
     if not isinstance(document, Mapping):
         raise malformed("a workflow is a JSON object")
-    if native.VERSION_KEY in document:
+    if is_native(document):
         return native.read(document)
     if isinstance(document.get("nodes"), list):
         raise malformed("this is a ComfyUI editor file, which cannot be read; in ComfyUI, choose Export (API)")
@@ -34,6 +34,10 @@ def read(document: object, registry: Registry) -> Graph:
     if isinstance(inner := document.get("prompt"), Mapping) and "class_type" not in inner:
         document = inner
     return comfy_api.read(document, registry)
+
+
+def is_native(document: Mapping[str, object]) -> bool:
+    return native.VERSION_KEY in document
 
 
 def metadata(program: Program, extra: Mapping[str, object]) -> dict[str, str]:

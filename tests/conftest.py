@@ -1,0 +1,60 @@
+import os
+
+import pytest
+import standins
+from hypothesis import settings
+from servers import Server, until
+
+import latentloom
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("LATENTLOOM_")]:
+            patch.delenv(name)
+        patch.setenv("LATENTLOOM_DATA", str(tmp_path_factory.mktemp("default-data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_weights():
+    return standins.tiny_checkpoint()
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, tiny_weights):
+    folder = tmp_path_factory.mktemp("models")
+    standins.write(tiny_weights, folder / "checkpoints" / "tiny.safetensors")
+    standins.write({"emb_params": standins.weight("embedding", (3, 64))}, folder / "embeddings/styles/ink.safetensors")
+    return folder
+
+
+@pytest.fixture
+def session(tmp_path, models):
+    return latentloom.Session(models=models, data=tmp_path / "data", device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, models):
+    with Server(tmp_path_factory.mktemp("server"), "--models", models) as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """Idle, with an empty history."""
+    yield shared_server
+    shared_server.post("/queue", {"clear": True})
+    shared_server.post("/interrupt")
+    until(lambda: not shared_server.post("/v1/queue/resume").json["running"])
+    shared_server.post("/history", {"clear": True})
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    with Server(tmp_path) as server:
+        yield server

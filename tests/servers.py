@@ -1,0 +1,118 @@
+"""A real server in its own process, on loopback."""
+
+import io
+import json
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from email.message import Message
+from pathlib import Path
+from urllib.parse import urlencode
+
+import psutil
+from helpers import ROOT, plain
+from PIL import Image
+
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: Message
+    data: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.data)
+
+    @property
+    def image(self):
+        return Image.open(io.BytesIO(self.data))
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.005)
+    return result
+
+
+def via(kind, color=0, **inputs):
+    """The plain workflow with one more node in the middle."""
+    workflow = plain(color) | {"middle": {"class_type": kind, "inputs": {"image": ["blank", 0], **inputs}}}
+    workflow["save"]["inputs"]["images"] = ["middle", 0]
+    return workflow
+
+
+class Server:
+    def __init__(self, data, *options):
+        self.data, self.options = data, options
+        self.start()
+
+    def start(self):
+        self.data.mkdir(exist_ok=True)
+        log = self.data / "server.log"
+        settings = ["--port", "0", "--data", self.data, "--plugins", Path(__file__).parent / "plugins", *self.options]
+        with log.open("w") as file:
+            self.process = psutil.Popen(
+                [sys.executable, ROOT / "main.py", "serve", *settings], stderr=file, stdin=subprocess.DEVNULL
+            )
+        self.url = until(lambda: log.read_text().partition("\n")[0].partition(" is at ")[2])
+
+    def workers(self):
+        return self.process.children()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        if self.process.is_running():
+            self.kill()
+
+    def request(self, method, path, body=None, headers=None):
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            response = OPENER.open(
+                urllib.request.Request(self.url + path, data, headers or {}, method=method), timeout=120
+            )
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return Reply(response.status, response.headers, response.read())
+
+    def get(self, path, headers=None, **query):
+        return self.request("GET", f"{path}?{urlencode(query)}" if query else path, None, headers)
+
+    def post(self, path, body=None, headers=None):
+        return self.request("POST", path, body, headers)
+
+    def upload(self, name, data, path="/upload/image", **fields):
+        part = '--edge\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n'
+        form = "".join(f"{part.format(key, '')}{value}\r\n" for key, value in fields.items())
+        body = (form + part.format("image", f'; filename="{name}"')).encode() + data + b"\r\n--edge--\r\n"
+        return self.post(path, body, {"Content-Type": "multipart/form-data; boundary=edge"})
+
+    def submit(self, workflow, **more):
+        reply = self.post("/prompt", {"prompt": workflow, **more})
+        assert reply.status == 200, reply.data
+        return reply.json["prompt_id"]
+
+    def job(self, job_id):
+        return self.get(f"/v1/jobs/{job_id}").json
+
+    def finished(self, job_id):
+        return until(lambda: (job := self.job(job_id))["completed_at"] and job)
+
+    def lingering(self, **more):
+        job_id = self.submit(via("Linger"), **more)
+        until(lambda: (self.job(job_id)["progress"] or {}).get("step"))
+        return job_id

@@ -1,0 +1,181 @@
+"""The mathematics, against independent references."""
+
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from diffusers import DPMSolverMultistepScheduler, EulerDiscreteScheduler
+from helpers import relative_error
+from hypothesis import given
+from hypothesis import strategies as st
+from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
+from latentloom.diffusion.cpu import attention, winograd
+from latentloom.diffusion.denoiser import GuidedDenoiser
+from latentloom.diffusion.noise_levels import NoiseLevels
+from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.samplers import SAMPLERS
+from latentloom.diffusion.schedules import SCHEDULES, sigmas_for
+from latentloom.diffusion.tokenizer import END, START, token_ids
+from latentloom.diffusion.values import Conditioning, Training
+
+BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
+LEVELS = NoiseLevels(Training())
+
+
+@pytest.fixture(scope="module")
+def tiny(models):
+    return checkpoint.describe(models / "checkpoints" / "tiny.safetensors")
+
+
+@pytest.fixture(scope="module")
+def residency():
+    return Residency(device.choose("cpu", "fp32"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_schedules_are_diffusers(schedule):
+    reference = EulerDiscreteScheduler(**BETAS, use_karras_sigmas=schedule == "karras")
+    reference.set_timesteps(10)
+    assert relative_error(sigmas_for(schedule, LEVELS, 10, 1), reference.sigmas) < 1e-3
+
+
+@given(st.sampled_from(list(SCHEDULES)), st.integers(1, 60), st.floats(1e-9, 1))
+def test_schedules_fall_to_zero_in_the_steps_asked_for(schedule, steps, denoise):
+    sigmas = sigmas_for(schedule, LEVELS, steps, denoise)
+    assert len(sigmas) == steps + 1
+    assert sigmas == sorted(sigmas, reverse=True)
+    assert sigmas[-2] > sigmas[-1] == 0
+
+
+def gaussian_denoiser(x, sigma):
+    """Exact for data drawn from N(0, 1)."""
+    return x / (1 + sigma**2)
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_samplers_turn_noise_into_the_data_distribution(name):
+    sigmas = sigmas_for("karras", LEVELS, 300, 1)
+    x = torch.randn(50_000) * math.hypot(sigmas[0], 1)
+    *_, result = SAMPLERS[name](gaussian_denoiser, x, sigmas, lambda: torch.randn_like(x))
+    assert result.std() == pytest.approx(1, abs=0.02)
+
+
+def test_dpmpp_2m_is_diffusers():
+    reference = DPMSolverMultistepScheduler(**BETAS, use_karras_sigmas=True, prediction_type="sample")
+    reference.set_timesteps(8)
+    sigmas, start = reference.sigmas.tolist(), torch.randn(1, 4, 2, 2)
+    x = start / math.hypot(sigmas[0], 1)
+    for timestep, sigma in zip(reference.timesteps, sigmas, strict=False):
+        x = reference.step(gaussian_denoiser(x * math.hypot(sigma, 1), sigma), timestep, x).prev_sample
+    *_, ours = SAMPLERS["dpmpp_2m"](gaussian_denoiser, start, sigmas, None)
+    assert relative_error(ours, x) < 1e-5
+
+
+@pytest.mark.parametrize(("prediction", "name"), [("eps", "epsilon"), ("v", "v_prediction")])
+@pytest.mark.parametrize("windows", [(1, 1), (2, 1), (1, 5)])
+def test_guidance_is_a_plain_unets(tiny, residency, prediction, name, windows):
+    model, unet = replace(tiny[0], training=Training(prediction)), networks.load(tiny[0].network).float()
+    contexts, x = [torch.randn(1, 77 * count, 64) for count in windows], torch.randn(2, 4, 9, 7) * 14
+    scheduler = EulerDiscreteScheduler(**BETAS, prediction_type=name)
+    scheduler.set_timesteps(5)
+    toward, away = (unet(scheduler.scale_model_input(x, 999.0), 999, c.expand(2, -1, -1)).sample for c in contexts)
+    expected = scheduler.step(away + 7 * (toward - away), 999.0, x).pred_original_sample
+    denoise = GuidedDenoiser(residency, model, *(Conditioning("SD 1.x", c.numpy()) for c in contexts), 7)
+    assert relative_error(denoise(x, LEVELS.highest), expected) < 1e-4
+
+
+@given(st.integers(1, 3), st.integers(1, 50), st.integers(1, 50), st.sampled_from([(64, 64), (96, 70), (1300, 100)]))
+def test_winograd_is_a_convolution(batch, height, width, channels):
+    layer, x = (
+        torch.nn.Conv2d(*channels, 3, padding=1).requires_grad_(False),
+        torch.randn(batch, channels[0], height, width),
+    )
+    assert relative_error(winograd.swap(layer)(x), layer(x)) < 1e-5
+
+
+@given(st.integers(1, 5), st.integers(1, 700), st.sampled_from([1, 77, 5000]))
+def test_blocked_attention_is_attention(heads, queries, keys):
+    query, key, value = torch.randn(heads, queries, 8), torch.randn(heads, keys, 8), torch.randn(heads, keys, 8)
+    expected = torch.nn.functional.scaled_dot_product_attention(query, key, value, scale=1)
+    assert relative_error(attention.attend(query, key, value), expected) < 1e-5
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without oneDNN")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("part", [0, 2])
+def test_packed_networks_compute_what_plain_ones_do(tiny, part, dtype):
+    if dtype == torch.bfloat16 and not device.cpu_has_bfloat16():
+        pytest.skip("this processor has no bfloat16 instructions")
+    plain, x, context = networks.load(tiny[part].network).float(), torch.randn(2, 4, 9, 7), torch.randn(2, 77, 64)
+    tuning.pack(packed := copy.deepcopy(plain), dtype, block_attention=True)
+
+    def output(module, dtype):
+        return (module.decode(x.to(dtype)) if part else module(x.to(dtype), 500, context.to(dtype))).sample.float()
+
+    with torch.inference_mode():
+        assert relative_error(output(packed, dtype), output(plain, torch.float32)) < (
+            1e-4 if dtype == torch.float32 else 0.05
+        )
+
+
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [({"avx2": True}, torch.float32), ({"avx512_f": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)],
+)
+def test_bfloat16_is_chosen_only_with_its_instructions(monkeypatch, features, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True, raising=False)
+    assert device.choose("cpu", "auto").precision == expected
+
+
+def test_token_ids_are_clips():
+    assert token_ids("A photo of a cat!") == [320, 1125, 539, 320, 2368, 256]
+
+
+def test_text_encoding_is_transformers(tiny, residency):
+    encoder, ids = networks.load(tiny[1].network).float(), [START, *token_ids("a red fox")]
+    expected = encoder(torch.tensor([ids + [END] * (77 - len(ids))]), position_ids=torch.arange(77)[None])[0]
+    assert relative_error(text.encode(residency, tiny[1], "a red fox", None).context, expected) < 1e-5
+
+
+def test_weights_scale_the_distance_from_the_empty_prompt(tiny, residency):
+    empty, plain, weighted = (
+        text.encode(residency, tiny[1], words, None).context[0] for words in ("", "a fox", "a (fox:2)")
+    )
+    assert np.allclose(weighted[2] - empty[2], 2 * (plain[2] - empty[2]), atol=1e-5)
+    assert np.allclose(weighted[1], plain[1], atol=1e-5)
+
+
+@pytest.mark.parametrize(("words", "windows"), [(0, 1), (75, 1), (76, 2), (1000, 14)])
+def test_no_word_of_a_long_prompt_is_dropped(tiny, residency, words, windows):
+    assert text.encode(residency, tiny[1], "fox " * words, None).context.shape == (1, 77 * windows, 64)
+
+
+@pytest.mark.parametrize(
+    ("written", "spans"),
+    [
+        ("a ((b)) (c (d):0.5)", [("a ", 1), ("b", 1.21), (" ", 1), ("c ", 0.5), ("d", 0.55)]),
+        (r"\(a\) (b\))", [("(a) ", 1), ("b)", 1.1)]),
+        ("a) (b:2", [("a) (b:2", 1)]),
+        ("(at 10:pm)", [("at 10:pm", 1.1)]),
+        ("a (embedding:ink:2), embedding:x/y, b", [("a ", 1), ("ink", 2), (", ", 1), ("x/y", 1), (", b", 1)]),
+    ],
+)
+def test_prompt_syntax(written, spans):
+    assert [(span.text, round(span.weight, 6)) for span in prompt.parse(written)] == spans
+
+
+@given(st.text("xy()\\: ", max_size=40))
+def test_any_brackets_keep_every_word(written):
+    def letters(words):
+        return [letter for letter in words if letter.isalpha()]
+
+    assert letters("".join(span.text for span in prompt.parse(written))) == letters(written)

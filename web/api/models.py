@@ -1,0 +1,118 @@
+"""The bodies of requests and replies. The OpenAPI document is made from these."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from latentloom.engine.jobs.job import State
+from pydantic import BaseModel, Field
+
+
+class Request(BaseModel, extra="forbid"):
+    pass
+
+
+class Submission(Request):
+    workflow: dict[str, Any] = Field(description="A workflow in our format or in ComfyUI's API format.")
+    inputs: dict[str, str | bool | int | float] = Field({}, description="Values by named input, or by NODE.INPUT.")
+
+
+class Move(Request):
+    position: Annotated[int, Field(ge=0, strict=True, description="How many jobs stay ahead of it; 0 makes it next.")]
+
+
+class PageQuery(Request):
+    status: State | None = None
+    limit: Annotated[int, Field(ge=1, le=500)] = 50
+    cursor: Annotated[int, Field(ge=0, lt=2**63, description="The last page's next_cursor.")] = 2**63 - 1
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+    node: str | None
+    node_type: str | None
+    input: str | None
+
+
+class Error(BaseModel):
+    code: str
+    message: str
+    problems: list[Problem] = []
+
+
+class ErrorEnvelope(BaseModel):
+    error: Error
+
+
+class Verdict(BaseModel):
+    valid: bool
+    problems: list[Problem]
+    notices: list[Problem] = Field([], description="What was left out of a ComfyUI file.")
+
+
+class Progress(BaseModel):
+    value: float = Field(description="From 0 to 1, with every node that runs counted alike.")
+    nodes_done: int
+    nodes_total: int
+    current_node: str | None
+    current_node_class: str | None
+    step: int | None
+    steps: int | None
+
+
+class Output(BaseModel):
+    node_id: str
+    name: str
+    type: Literal["image", "latent"]
+    content_type: str
+    url: str
+    data_base64: str | None = Field(None, description="The file itself, in the reply of POST /v1/run.")
+
+
+class NodeReport(BaseModel):
+    class_type: str
+    status: Literal["cached", "ran", "running", "stopped", "not_run"]
+    seconds: float | None
+
+
+class JobError(BaseModel):
+    code: Literal["invalid_workflow", "node_failed", "worker_lost"]
+    message: str
+    node_id: str | None
+    class_type: str | None
+
+
+class JobUrls(BaseModel):
+    self: str
+    events: str
+    cancel: str
+
+
+class Job(BaseModel):
+    id: str
+    status: State
+    created_at: datetime
+    started_at: datetime | None
+    completed_at: datetime | None
+    queue_position: int | None
+    progress: Progress | None
+    outputs: list[Output]
+    nodes: dict[str, NodeReport]
+    error: JobError | None
+    urls: JobUrls
+
+
+class Page(BaseModel):
+    jobs: list[Job]
+    next_cursor: int | None
+
+
+class Queue(BaseModel):
+    paused: bool
+    running: list[str]
+    queued: list[str] = Field(description="Job ids, in the order in which they will run.")
+
+
+class Health(BaseModel):
+    healthy: bool
+    workers: int

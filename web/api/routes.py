@@ -1,0 +1,204 @@
+"""The routes. Their docstrings are the descriptions in the OpenAPI document."""
+
+import asyncio
+import base64
+from dataclasses import asdict
+
+from aiohttp import web
+from latentloom.engine import formats
+from latentloom.engine.errors import BadValue, InvalidWorkflow
+from latentloom.engine.jobs.job import Job, Refused, State
+from latentloom.engine.outputs import path_of
+from latentloom.engine.validation import Program, validate
+from latentloom.web.api import events, metrics, models
+from latentloom.web.api.openapi import Routes
+from latentloom.web.api.views import job_view
+from latentloom.web.site import Site, body, order_for, site_of, with_body
+from pydantic import BaseModel
+
+routes = Routes()
+
+KEY = "Idempotency-Key"
+LONGEST_KEY = 256
+JOB = (models.Job,)
+
+
+def _json(model: BaseModel, status: int = 200) -> web.Response:
+    return web.json_response(text=model.model_dump_json(), status=status)
+
+
+def _job(request: web.Request) -> Job:
+    return site_of(request).jobs.get(request.match_info["id"])
+
+
+def _show(request: web.Request, job: Job, status: int = 200) -> web.Response:
+    jobs = site_of(request).jobs
+    return _json(job_view(jobs.get(job.id), jobs.store), status)
+
+
+def _program(site: Site, submission: models.Submission) -> Program:
+    graph = formats.read(submission.workflow, site.registry).with_values(submission.inputs)
+    return validate(graph, site.registry, site.folders)
+
+
+async def _submit(request: web.Request) -> tuple[Job, bool]:
+    """The job, and whether it is new."""
+    site, key = site_of(request), request.headers.get(KEY) or None
+    if key and (len(key) > LONGEST_KEY or not key.isascii()):
+        raise BadValue(f"an {KEY} is at most {LONGEST_KEY} ASCII characters")
+    order = await with_body(request, models.Submission, lambda submission: order_for(_program(site, submission)))
+    job = site.jobs.submit(new := Job(idempotency_key=key), order)
+    return job, job is new
+
+
+@routes.add("POST /v1/jobs", {201: JOB, 200: JOB}, body=models.Submission, headers=(KEY,))
+async def submit(request: web.Request) -> web.Response:
+    """Queue a job. Repeating a request with its Idempotency-Key gives the first job, with status 200."""
+    job, is_new = await _submit(request)
+    return _show(request, job, 201 if is_new else 200)
+
+
+@routes.add("POST /v1/run", {200: (*JOB, "image/png"), 422: JOB}, body=models.Submission, headers=(KEY,))
+async def run(request: web.Request) -> web.Response:
+    """Queue a job and wait for it. The reply holds its files; with `Accept: image/png` it is the first picture.
+
+    A job that fails or is cancelled gives 422. Hanging up does not cancel the job.
+    """
+    site = site_of(request)
+    job = await site.jobs.finished((await _submit(request))[0].id)
+    view = job_view(job, site.jobs.store)
+    if job.state != State.DONE:
+        return _json(view, 422)
+    files = [file for saved in job.report.saved.values() for file in saved.files]
+
+    def reply() -> web.Response:
+        if request.headers.get("Accept", "").startswith("image/png"):
+            pngs = [file for file in files if file.filename.endswith(".png")]
+            if not pngs:
+                raise web.HTTPNotAcceptable(text=f"job {job.id} is done, but made no picture")
+            first = min(pngs, key=lambda file: file.type != "output")
+            data = path_of(site.folders, first).read_bytes()
+            return web.Response(body=data, content_type="image/png", headers={"Content-Location": view.urls.self})
+        for output, file in zip(view.outputs, files, strict=True):
+            output.data_base64 = base64.b64encode(path_of(site.folders, file).read_bytes()).decode()
+        return _json(view)
+
+    try:
+        return await asyncio.to_thread(reply)
+    except FileNotFoundError:
+        raise Refused("not_found", f"the files of job {job.id} have been deleted") from None
+
+
+@routes.add("POST /v1/validate", {200: (models.Verdict,)}, body=models.Submission)
+async def check(request: web.Request) -> web.Response:
+    """List every problem in a workflow, without running it."""
+
+    def judge(submission: models.Submission) -> dict[str, object]:
+        try:
+            notices = _program(site_of(request), submission).graph.notices
+        except InvalidWorkflow as error:
+            return {"valid": False, "problems": [*map(asdict, error.problems)]}
+        return {"valid": True, "problems": [], "notices": [*map(asdict, notices)]}
+
+    return _json(models.Verdict.model_validate(await with_body(request, models.Submission, judge)))
+
+
+@routes.add("GET /v1/jobs", {200: (models.Page,)}, query=models.PageQuery)
+async def list_jobs(request: web.Request) -> web.Response:
+    """Jobs, newest first, a page at a time."""
+    query = models.PageQuery.model_validate({name: value for name, value in request.query.items() if name != "token"})
+    jobs = site_of(request).jobs
+    found = jobs.store.newest(query.limit + 1, query.status, query.cursor)
+    views = [
+        job_view(jobs.get(job.id) if job.state == State.RUNNING else job, jobs.store) for job in found[: query.limit]
+    ]
+    return _json(models.Page(jobs=views, next_cursor=found[-2].serial if len(found) > query.limit else None))
+
+
+@routes.add("GET /v1/jobs/{id}", {200: JOB})
+async def get_job(request: web.Request) -> web.Response:
+    """A job's state and outputs, and each node's time and cache status."""
+    return _show(request, _job(request))
+
+
+@routes.add("DELETE /v1/jobs/{id}", {204: ()})
+async def forget_job(request: web.Request) -> web.Response:
+    """Remove a finished job from the history. Its files stay."""
+    if not (job := _job(request)).state.is_final:
+        raise Refused("conflict", f"job {job.id} is still {job.state}; cancel it first")
+    site_of(request).jobs.store.forget([job.id])
+    return web.Response(status=204)
+
+
+@routes.add("GET /v1/jobs/{id}/workflow", {200: ("application/json",)})
+async def get_workflow(request: web.Request) -> web.Response:
+    """The job's workflow in our format, with its inputs set."""
+    return web.json_response(text=site_of(request).jobs.order_of(_job(request)).workflow)
+
+
+@routes.add("GET /v1/jobs/{id}/events", {200: ("text/event-stream",)})
+async def follow_job(request: web.Request) -> web.StreamResponse:
+    """Server-sent events: `status` (the job, first and at each change), `progress`, `preview` and `output`."""
+    return await events.stream(request, site_of(request).jobs, _job(request))
+
+
+@routes.add("POST /v1/jobs/{id}/cancel", {200: JOB})
+async def cancel_job(request: web.Request) -> web.Response:
+    """Cancel a job. A running one stops after its current step; a finished one stays as it is."""
+    site_of(request).jobs.cancel(job := _job(request))
+    return _show(request, job)
+
+
+@routes.add("POST /v1/jobs/{id}/retry", {201: JOB})
+async def retry_job(request: web.Request) -> web.Response:
+    """Queue a finished job again, as a new job."""
+    return _show(request, site_of(request).jobs.retry(_job(request)), 201)
+
+
+@routes.add("POST /v1/jobs/{id}/move", {200: JOB}, body=models.Move)
+async def move_job(request: web.Request) -> web.Response:
+    """Give a queued job another place in the queue."""
+    move = await body(request, models.Move)
+    site_of(request).jobs.move(job := _job(request), move.position)
+    return _show(request, job)
+
+
+@routes.add("GET /v1/queue", {200: (models.Queue,)})
+async def get_queue(request: web.Request) -> web.Response:
+    """What is running and what waits."""
+    jobs = site_of(request).jobs
+    running = [jobs.running.id] if jobs.running else []
+    return _json(models.Queue(paused=jobs.is_paused, running=running, queued=jobs.store.queued_ids()))
+
+
+@routes.add("POST /v1/queue/pause", {200: (models.Queue,)})
+async def pause(request: web.Request) -> web.StreamResponse:
+    """Start no more jobs, even after a restart, until the queue is resumed."""
+    site_of(request).jobs.pause(True)
+    return await get_queue(request)
+
+
+@routes.add("POST /v1/queue/resume", {200: (models.Queue,)})
+async def resume(request: web.Request) -> web.StreamResponse:
+    """Start jobs again."""
+    site_of(request).jobs.pause(False)
+    return await get_queue(request)
+
+
+@routes.add("GET /v1/health", {200: (models.Health,), 503: (models.Health,)})
+async def health(request: web.Request) -> web.Response:
+    """503 while no worker is ready."""
+    is_healthy = site_of(request).jobs.has_worker
+    return _json(models.Health(healthy=is_healthy, workers=int(is_healthy)), 200 if is_healthy else 503)
+
+
+@routes.add("GET /metrics", {200: ("text/plain",)})
+async def get_metrics(request: web.Request) -> web.Response:
+    """Metrics for Prometheus."""
+    return web.Response(text=metrics.exposition(site_of(request).jobs), headers={"Content-Type": metrics.CONTENT_TYPE})
+
+
+@routes.add("GET /v1/openapi.json", {200: ("application/json",)})
+async def get_openapi(request: web.Request) -> web.Response:
+    """This document."""
+    return web.json_response(routes.document())

@@ -1,0 +1,125 @@
+"""Uploading and viewing pictures."""
+
+import asyncio
+import io
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+from aiohttp import web
+from latentloom.engine import pictures
+from latentloom.engine.atomic import create_file, replace_file
+from latentloom.engine.errors import BadValue, brief
+from latentloom.engine.folders import Folders, inside, untagged
+from latentloom.web.site import site_of
+from PIL import Image
+from pydantic import BaseModel
+
+routes = web.RouteTableDef()
+
+FolderName = Literal["input", "output", "temp"]
+# Anything else is sent as a download, so that no uploaded page or SVG can run as ours.
+INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
+
+
+class Reference(BaseModel):
+    filename: str
+    subfolder: str = ""
+    type: FolderName = "output"
+
+    def existing(self, folders: Folders) -> Path:
+        name, folder = untagged(self.filename, self.type)
+        if not (path := inside(inside(folders.root(folder), self.subfolder), name)).is_file():
+            raise web.HTTPNotFound(text=f"there is no {brief(name)} in {folder}")
+        return path
+
+
+class View(Reference):
+    preview: str | None = None  # FORMAT;QUALITY
+    channel: Literal["rgba", "rgb", "a"] = "rgba"
+
+
+class Destination(BaseModel):
+    subfolder: str = ""
+    type: FolderName = "input"
+    overwrite: bool = False
+
+
+@routes.get("/view")
+async def view(request: web.Request) -> web.StreamResponse:
+    asked = View.model_validate(_filled(request.query))
+    path = asked.existing(site_of(request).folders)
+    if asked.preview is None and asked.channel == "rgba":
+        return web.FileResponse(path, headers=_headers(path.name, pictures.media_type(path.name)))
+    data, suffix = await asyncio.to_thread(_converted, path, asked)
+    return web.Response(body=data, headers=_headers(path.name, f"image/{suffix}"))
+
+
+def _headers(name: str, media_type: str) -> dict[str, str]:
+    disposition = "inline" if media_type.startswith("image/") else "attachment"
+    return INERT | {"Content-Type": media_type, "Content-Disposition": f'{disposition}; filename="{quote(name)}"'}
+
+
+def _converted(path: Path, asked: View) -> tuple[bytes, str]:
+    image = pictures.first_frame(path)
+    wanted, _, quality = (asked.preview or "").partition(";")
+    suffix = "png" if asked.preview is None else "jpeg" if wanted == "jpeg" and asked.channel != "a" else "webp"
+    if asked.channel == "a":
+        image = Image.merge("RGBA", [Image.new("L", image.size)] * 3 + [image.getchannel("A")])
+    elif asked.channel == "rgb" or suffix == "jpeg":
+        image = image.convert("RGB")
+    return pictures.encode(image, suffix, quality=min(100, int(quality or 90)), compress_level=1), suffix
+
+
+@routes.post("/upload/image")
+@routes.post("/upload/mask")
+async def upload(request: web.Request) -> web.Response:
+    if (size := request.content_length or 0) > request.client_max_size:
+        raise web.HTTPRequestEntityTooLarge(request.client_max_size, size)
+    form, folders = await request.post(), site_of(request).folders
+    if not isinstance(file := form.get("image"), web.FileField):
+        raise BadValue('the form has no file called "image"')
+    to = Destination.model_validate(_filled(form))
+
+    def store() -> str:
+        with file.file:
+            data = file.file.read()
+        if request.path.endswith("/mask"):
+            original = Reference.model_validate_json(str(form.get("original_ref", "{}"))).existing(folders)
+            data = _masked(original, data)
+        path = inside(folder := inside(folders.root(to.type), to.subfolder), file.filename)
+        if path == folder:
+            raise BadValue(f"{brief(file.filename)} is not a file name")
+        return _store(path, data, to.overwrite).relative_to(folder).as_posix()
+
+    return web.json_response({"name": await asyncio.to_thread(store), "subfolder": to.subfolder, "type": to.type})
+
+
+def _filled(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value != ""}
+
+
+def _store(path: Path, data: bytes, overwrite: bool) -> Path:
+    """Under the name asked for; or, if another file has it, as NAME (1), NAME (2) and so on."""
+    if overwrite:
+        replace_file(path, data)
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+    def holds_it(candidate: Path) -> bool:
+        if create_file(candidate, data):
+            return True
+        return candidate.is_file() and candidate.stat().st_size == len(data) and candidate.read_bytes() == data
+
+    return next(filter(holds_it, (path.with_stem(f"{path.stem} ({n})") if n else path for n in count())))
+
+
+def _masked(original: Path, mask: bytes) -> bytes:
+    """The original picture with the uploaded one's transparency."""
+    image, alpha = pictures.first_frame(original), pictures.first_frame(io.BytesIO(mask)).getchannel("A")
+    if alpha.size != image.size:
+        raise BadValue(f"the mask is {alpha.width}×{alpha.height}, but {original.name} is {image.width}×{image.height}")
+    image.putalpha(alpha)
+    return pictures.encode_png(image, pictures.text_in(original))

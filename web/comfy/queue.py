@@ -1,0 +1,169 @@
+"""Submitting, listing and stopping jobs."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Annotated, Any
+
+from aiohttp import web
+from latentloom.engine import formats
+from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief
+from latentloom.engine.graph import Graph
+from latentloom.engine.jobs.job import Job, Order
+from latentloom.engine.validation import validate
+from latentloom.web.comfy import shapes
+from latentloom.web.site import Site, body, order_for, site_of, with_body
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+routes = web.RouteTableDef()
+
+LONGEST_HISTORY_REPLY = 10_000
+JOBS_BETWEEN_PAUSES = 50
+# Clients add these for Comfy's paid services. They must not be stored or shown to other clients.
+SECRETS = {"auth_token_comfy_org", "api_key_comfy_org"}
+
+Id = Annotated[str, StringConstraints(max_length=256)]
+PngKeyword = Annotated[str, StringConstraints(pattern=r"^[ -~]{1,79}$")]
+
+
+class Lenient(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class ExtraData(Lenient, extra="allow"):
+    extra_pnginfo: dict[PngKeyword, Any] | None = None
+    client_id: Id | None = None
+
+
+class Submission(Lenient):
+    prompt: Any = None
+    prompt_id: Id | None = None
+    client_id: Id | None = None
+    number: Annotated[float, Field(ge=-1e15, le=1e15)] | None = None
+    front: bool | None = False
+    extra_data: ExtraData | None = None
+    partial_execution_targets: list[str] | None = None
+
+
+class Removal(Lenient):
+    clear: bool = False
+    delete: list[str] = Field(default_factory=list)
+
+
+class Interruption(Lenient):
+    prompt_id: str | None = None
+
+
+class Freeing(Lenient):
+    unload_models: bool = False
+    free_memory: bool = False
+
+
+class HistoryQuery(BaseModel):
+    max_items: Annotated[int, Field(ge=0)] = LONGEST_HISTORY_REPLY
+    offset: Annotated[int, Field(lt=2**63)] = -1
+
+
+@routes.post("/prompt")
+async def submit(request: web.Request) -> web.Response:
+    site = site_of(request)
+
+    def check(submission: Submission) -> tuple[Submission, Job, Order, Graph]:
+        if submission.prompt is None:
+            raise InvalidWorkflow(Problem("invalid_prompt", 'the request has no "prompt"'))
+        graph = _keeping(formats.read(submission.prompt, site.registry), submission.partial_execution_targets, site)
+        program = validate(graph, site.registry, site.folders)
+        given = submission.extra_data or ExtraData()
+        job = Job(client=submission.client_id or given.client_id)
+        extra = {key: value for key, value in given if value is not None and key not in SECRETS}
+        prompt = None if formats.is_native(submission.prompt) else submission.prompt
+        order = order_for(program, prompt, extra | {"client_id": job.client} if job.client else extra)
+        return submission, replace(job, id=submission.prompt_id or job.id), order, graph
+
+    submission, job, order, graph = await with_body(request, Submission, check)
+    job = site.jobs.submit(job, order, submission.number, bool(submission.front))
+    notices = {"notices": [*map(str, graph.notices)]} if graph.notices else {}
+    return web.json_response({"prompt_id": job.id, "number": job.number, "node_errors": {}, **notices})
+
+
+def _keeping(graph: Graph, targets: list[str] | None, site: Site) -> Graph:
+    """The graph without the output nodes that were not asked for."""
+    if targets is None:
+        return graph
+    outputs = {key for key, node in graph.nodes.items() if (kind := site.registry.get(node.type)) and kind.is_output}
+    if strays := set(targets) - outputs:
+        raise BadValue(f"partial_execution_targets names {brief(min(strays))}, which is not an output node")
+    dropped = outputs - set(targets)
+    return replace(graph, nodes={key: node for key, node in graph.nodes.items() if key not in dropped}, inputs={})
+
+
+@routes.get("/prompt")
+async def queue_length(request: web.Request) -> web.Response:
+    return web.json_response({"exec_info": {"queue_remaining": site_of(request).jobs.remaining}})
+
+
+@routes.get("/queue")
+async def queue(request: web.Request) -> web.Response:
+    site = site_of(request)
+    now, waiting = site.jobs.running, map(site.jobs.find, site.jobs.store.queued_ids())
+    running = await _joined(site, [now], shapes.queue_item)
+    pending = await _joined(site, waiting, shapes.queue_item)
+    return web.json_response(text=f'{{"queue_running": [{running}], "queue_pending": [{pending}]}}')
+
+
+@routes.post("/queue")
+async def remove_from_queue(request: web.Request) -> web.Response:
+    removal, jobs = await body(request, Removal), site_of(request).jobs
+    named = set(removal.delete)
+    jobs.cancel(*(jobs.get(job_id) for job_id in jobs.store.queued_ids() if removal.clear or job_id in named))
+    return web.Response()
+
+
+@routes.get("/history")
+async def history(request: web.Request) -> web.Response:
+    site, query = site_of(request), HistoryQuery.model_validate(dict(request.query))
+    ids = site.jobs.store.finished_ids(
+        min(query.max_items, LONGEST_HISTORY_REPLY), query.offset if query.offset >= 0 else None
+    )
+    return web.json_response(text=f"{{{await _joined(site, map(site.jobs.find, ids), shapes.history_entry)}}}")
+
+
+@routes.get("/history/{id}")
+async def history_of_one(request: web.Request) -> web.Response:
+    site = site_of(request)
+    job = site.jobs.find(request.match_info["id"])
+    finished = [job] if job and job.state.is_final else []
+    return web.json_response(text=f"{{{await _joined(site, finished, shapes.history_entry)}}}")
+
+
+@routes.post("/history")
+async def remove_from_history(request: web.Request) -> web.Response:
+    removal = await body(request, Removal)
+    site_of(request).jobs.store.forget(None if removal.clear else removal.delete)
+    return web.Response()
+
+
+@routes.post("/interrupt")
+async def interrupt(request: web.Request) -> web.Response:
+    wanted, jobs = (await body(request, Interruption)).prompt_id, site_of(request).jobs
+    if jobs.running and (not wanted or wanted == jobs.running.id):
+        jobs.cancel(jobs.running)
+    return web.Response()
+
+
+@routes.post("/free")
+async def free(request: web.Request) -> web.Response:
+    freeing = await body(request, Freeing)
+    if freeing.unload_models or freeing.free_memory:
+        site_of(request).jobs.release_memory()
+    return web.Response()
+
+
+async def _joined(site: Site, jobs: Iterable[Job | None], shape: Callable[[Job, Order], str]) -> str:
+    texts = []
+    for count, job in enumerate(jobs, start=1):
+        if job and (order := site.jobs.store.order(job)):
+            texts.append(shape(job, order))
+        if count % JOBS_BETWEEN_PAUSES == 0:
+            await asyncio.sleep(0)  # let other requests in
+    return ", ".join(texts)

@@ -1,0 +1,61 @@
+"""What every route works with, and how a request's JSON becomes an order."""
+
+import asyncio
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from aiohttp import web
+from latentloom.engine import limits
+from latentloom.engine.folders import Folders
+from latentloom.engine.formats import comfy_api, native, strict_json
+from latentloom.engine.jobs.job import Order
+from latentloom.engine.jobs.service import JobService
+from latentloom.engine.node import Registry
+from latentloom.engine.validation import Program
+from pydantic import BaseModel
+
+T = TypeVar("T")
+Body = TypeVar("Body", bound=BaseModel)
+
+LARGEST_BODY_HANDLED_INLINE = 32 << 10
+
+
+@dataclass(frozen=True)
+class Site:
+    jobs: JobService
+    registry: Registry
+    folders: Folders
+    catalogue: Mapping[str, Collection[str]]  # the files that a job may download, by folder
+    token: str
+
+
+SITE = web.AppKey("site", Site)
+
+
+def site_of(request: web.Request) -> Site:
+    return request.config_dict[SITE]
+
+
+async def with_body(request: web.Request, model: type[Body], use: Callable[[Body], T]) -> T:
+    """Parse the body and pass it to `use`: in a thread if it is large, so that it delays no other request."""
+    if (request.content_length or 0) > limits.WORKFLOW_BYTES:
+        raise web.HTTPRequestEntityTooLarge(limits.WORKFLOW_BYTES, request.content_length or 0)
+    data = await request.read()
+
+    def work() -> T:
+        return use(model.model_validate(strict_json.parse(data, "the request") if data else {}))
+
+    return work() if len(data) <= LARGEST_BODY_HANDLED_INLINE else await asyncio.to_thread(work)
+
+
+async def body(request: web.Request, model: type[Body]) -> Body:
+    return await with_body(request, model, lambda parsed: parsed)
+
+
+def order_for(
+    program: Program, prompt: Mapping[str, Any] | None = None, extra: Mapping[str, Any] | None = None
+) -> Order:
+    documents = native.write(program.graph), prompt or comfy_api.write(program), program.outputs, extra or {}
+    return Order(*map(json.dumps, documents))
