@@ -40,7 +40,8 @@ def pipeline(dtype_name: str, checkpoint: Path, size: int, data: str) -> Paint:
 
     # Our loader gives diffusers' and transformers' own modules, untouched; from_single_file would need the Hub.
     dtype, device = getattr(torch, dtype_name), "cuda" if torch.cuda.is_available() else "cpu"
-    unet, text_encoder, vae = (networks.load(part.network).to(dtype) for part in describe(checkpoint))
+    model, clip, coder = describe(checkpoint)
+    unet, text_encoder, vae = (networks.load(part).to(dtype) for part in (model.network, *clip.networks, coder.network))
     text_encoder.embeddings.register_buffer("position_ids", torch.arange(77)[None])
     unet.register_to_config(sample_size=64)
     unet.to(memory_format=torch.channels_last)

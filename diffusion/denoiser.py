@@ -1,53 +1,85 @@
-"""A UNet as the function that samplers want, with classifier-free guidance."""
+"""The function that samplers call: guidance and the inpainting mask, around the UNet's predictions."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import torch
-from latentloom.diffusion.noise_levels import NoiseLevels
+from latentloom.diffusion.noise_levels import levels_of
+from latentloom.diffusion.predictor import Predictor
+from latentloom.diffusion.regions import regions_for
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.values import Conditioning, Model
+from latentloom.diffusion.values import Guider, Latent
 from torch import Tensor
 
-# Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
-MOST_REPEATS = 4
+
+@dataclass(frozen=True)
+class Inpainting:
+    mask: Tensor  # 1 where the sampler may paint
+    original: Tensor
+    noise: Tensor
+    sigmas: Sequence[float]
 
 
 class GuidedDenoiser:
+    latest: Tensor
+    unguided: Tensor
+
     def __init__(
-        self, residency: Residency, model: Model, positive: Conditioning, negative: Conditioning, cfg: float
+        self,
+        residency: Residency,
+        guider: Guider,
+        latent: Latent,
+        inpainting: Inpainting | None = None,
+        needs_unguided: bool = False,
     ) -> None:
-        self.unet, self.device = residency.module(model.network), residency.device
-        self.levels, self.prediction, self.cfg = NoiseLevels(model.training), model.training.prediction, cfg
-        prompts = [positive] if cfg == 1 else [positive, negative]
-        self.passes = _stacked([self._placed(torch.tensor(prompt.context)) for prompt in prompts])
-        self.latest: Tensor | None = None  # for previews
+        self.guider, self.inpainting, self.levels = guider, inpainting, levels_of(guider.model.training)
+        regions = regions_for(guider.model, guider.prompts, latent)
+        # At a scale of 1 the prompt below drops out, and is not computed.
+        for index in reversed(range(len(guider.scales))):
+            if guider.scales[index] != 1 or needs_unguided:
+                break
+            regions[index + 1] = []
+        self.predict = Predictor(residency, guider.model, self.levels, regions)
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
-        spread = math.hypot(sigma, 1)
-        scaled, timestep = self._placed(x / spread), self.levels.timestep(sigma)
-        outputs = torch.cat([self._predict(scaled, timestep, contexts) for contexts in self.passes]).float()
-        output = outputs[0] if self.cfg == 1 else outputs[1].lerp(outputs[0], self.cfg)
-        self.latest = x - sigma * output if self.prediction == "eps" else x / spread**2 - output * (sigma / spread)
+        if not (known := self.inpainting):
+            self.latest = self._guided(x, sigma)
+        else:
+            mask = self._mask(known, sigma)
+            clean = self._guided((known.original + known.noise * sigma).lerp(x, mask), sigma)
+            self.latest = known.original.lerp(clean, mask)
         return self.latest
 
-    def _predict(self, x: Tensor, timestep: int, contexts: Tensor) -> Tensor:
-        """The output for every context and every latent, in that order of dimensions."""
-        latents = x.repeat(len(contexts), 1, 1, 1).contiguous(memory_format=torch.channels_last)
-        prompts = contexts.repeat_interleave(len(x), 0)
-        limit = self.device.batch_limit(x.shape[2] * x.shape[3])
-        batches = zip(latents.split(limit), prompts.split(limit), strict=True)
-        outputs = [self.unet(latent, timestep, prompt, return_dict=False)[0] for latent, prompt in batches]
-        return torch.cat(outputs).unflatten(0, (len(contexts), len(x)))
+    def _guided(self, x: Tensor, sigma: float) -> Tensor:
+        cleans, scales = self.predict(x, sigma), self.guider.scales
+        self.unguided = cleans[-1]
 
-    def _placed(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.device.target, self.device.precision)
+        def guide(index: int) -> Tensor:
+            guided = cleans[index + 1].lerp(cleans[index], scales[index])
+            return (
+                _rescaled(guided, cleans[index], x, sigma, share)
+                if (share := self.guider.model.cfg_rescale)
+                else guided
+            )
+
+        if len(scales) == 1:
+            return guide(0)
+        if self.guider.is_nested:
+            return cleans[2].lerp(guide(0), scales[1])
+        return guide(1) + (cleans[0] - cleans[1]) * scales[0]  # Brooks et al. 2022, equation 3
+
+    def _mask(self, known: Inpainting, sigma: float) -> Tensor:
+        """In differential diffusion (Levin and Fried 2023), the stronger the mask, the earlier painting starts."""
+        if not (hardness := self.guider.model.mask_hardness):
+            return known.mask
+        first, now, last = map(
+            self.levels.timestep, (known.sigmas[0], sigma, max(known.sigmas[-1], self.levels.lowest))
+        )
+        threshold = (now - last) / (first - last) if first != last else 1
+        return known.mask.lerp((known.mask >= threshold).float(), hardness)
 
 
-def _stacked(contexts: Sequence[Tensor]) -> list[Tensor]:
-    """Repeating a prompt's tokens leaves attention over them as it was."""
-    lengths = [context.shape[1] for context in contexts]
-    common = math.lcm(*lengths)
-    if common > MOST_REPEATS * min(lengths):
-        return list(contexts)
-    return [torch.cat([context.repeat(1, common // context.shape[1], 1) for context in contexts])]
+def _rescaled(guided: Tensor, positive: Tensor, x: Tensor, sigma: float, share: float) -> Tensor:
+    """Lin et al. 2023, equations 15 and 16: give the guided v the spread of the unguided one."""
+    origin = x / (sigma**2 + 1)
+    spreads = [(clean - origin).std((1, 2, 3), keepdim=True) for clean in (positive, guided)]
+    return origin + (guided - origin) * (1 - share + share * spreads[0] / spreads[1])

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import psutil
 import torch
+from latentloom.diffusion.values import Array
+from torch import Tensor
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The memory that a denoiser pass needs for each latent pixel, with room to spare.
@@ -24,6 +26,11 @@ class Device:
             has_bf16 = self.target.type == "cuda" and torch.cuda.get_device_capability(self.target)[0] >= 8
             return torch.bfloat16 if has_bf16 else torch.float32
         return self.precision
+
+    def place(self, values: Array | Tensor, kind: str = "unet") -> Tensor:
+        """A copy on the device, as a network of this kind takes it."""
+        tensor = (values if isinstance(values, Tensor) else torch.tensor(values)).to(self.target, self.dtype(kind))
+        return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
     @property
     def memory(self) -> int:

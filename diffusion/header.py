@@ -1,7 +1,8 @@
 """The names and shapes in a weights file, read without its weights."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -19,6 +20,17 @@ IMPOSTORS = {
     b"\x89png": "a picture",
     b"\xff\xd8\xff": "a picture",
     b"gguf": "a GGUF file, which cannot be read",
+}
+# A part of a key that gives away what a file is, most telling first.
+KINDS = {
+    "a LoRA": ("lora_down", "lora_A", "lora.down", "hada_w1", "lokr_w1"),
+    "a ControlNet": ("input_hint_block", "controlnet_cond_embedding"),
+    "a textual-inversion embedding": ("emb_params", "string_to_param"),
+    "a FLUX or SD3 model, which cannot be run": ("double_blocks.", "joint_blocks."),
+    "a checkpoint": ("model.diffusion_model.",),
+    "only the denoiser of a model": ("time_embed",),
+    "a VAE": ("decoder.conv_in",),
+    "a text encoder": ("token_embedding",),
 }
 LARGEST_HEADER = 100_000_000  # safetensors' own limit
 
@@ -73,3 +85,24 @@ def under(shapes: Shapes, prefix: str) -> Shapes:
 def count(shapes: Shapes, prefix: str) -> int:
     """How many numbered blocks follow a prefix."""
     return len({key.split(".")[0] for key in under(shapes, prefix)})
+
+
+def kind_of(shapes: Shapes) -> str:
+    keys = "\n".join(shapes)
+    kinds = (kind for kind, marks in KINDS.items() if any(mark in keys for mark in marks))
+    return next(kinds, "a model of an unknown kind")
+
+
+def wrong_kind(file: WeightsFile, wanted: str) -> ModelError:
+    return ModelError(f"{file.path.name} is not {wanted}: it is {kind_of(read_shapes(file))}")
+
+
+@contextmanager
+def complete(file: WeightsFile) -> Iterator[None]:
+    """Around code that looks up the shapes which such a file must have."""
+    try:
+        yield
+    except KeyError as error:
+        raise ModelError(
+            f"{file.path.name} is incomplete, or of a variant that cannot be run: it lacks {error}"
+        ) from None

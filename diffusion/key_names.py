@@ -1,29 +1,135 @@
-"""Which key in a file holds which parameter of a module. The only caller of diffusers' private converters."""
+"""From the names that diffusers and transformers give parameters to those in the original files."""
 
-import json
 import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
-import torch
-from diffusers.loaders.single_file_utils import convert_ldm_unet_checkpoint, convert_ldm_vae_checkpoint
-from latentloom.diffusion.header import read_shapes, under
-from latentloom.diffusion.values import Network
+Rules = dict[str, str | Callable[[re.Match[str]], str]]
 
-# Left in files by training or by older libraries; no part of the computation.
-LEFTOVERS = re.compile(r"(^|\.)(position_ids$|logit_scale$|text_projection|loss\.|model_ema\.)")
-OLD_VAE_NAMES = {".query.": ".to_q.", ".key.": ".to_k.", ".value.": ".to_v.", ".proj_attn.": ".to_out.0."}
+UNET_ENDS: Rules = {
+    r"^time_embedding\.linear_(\d)": lambda m: f"time_embed.{2 * int(m[1]) - 2}",
+    r"^add_embedding\.linear_(\d)": lambda m: f"label_emb.0.{2 * int(m[1]) - 2}",
+    r"^conv_in": "input_blocks.0.0",
+    r"^conv_norm_out": "out.0",
+    r"^conv_out": "out.2",
+    r"^controlnet_down_blocks\.(\d+)": r"zero_convs.\1.0",
+    r"^controlnet_mid_block": "middle_block_out.0",
+    r"^controlnet_cond_embedding\.conv_in": "input_hint_block.0",
+    r"^controlnet_cond_embedding\.blocks\.(\d)": lambda m: f"input_hint_block.{2 * int(m[1]) + 2}",
+    r"^controlnet_cond_embedding\.conv_out": "input_hint_block.14",
+}
+RESNET_LAYERS = {
+    "norm1": "in_layers.0",
+    "conv1": "in_layers.2",
+    "time_emb_proj": "emb_layers.1",
+    "norm2": "out_layers.0",
+    "conv2": "out_layers.3",
+    "conv_shortcut": "skip_connection",
+}
+OLD_VAE_ATTENTION: Rules = {
+    r"\.to_q\b": ".query",
+    r"\.to_k\b": ".key",
+    r"\.to_v\b": ".value",
+    r"\.to_out\.0": ".proj_attn",
+}
+OPEN_CLIP: Rules = {
+    r"^embeddings\.position_embedding\.weight": "positional_embedding",
+    r"^embeddings\.": "",
+    r"^final_layer_norm": "ln_final",
+    r"^encoder\.layers": "transformer.resblocks",
+    r"layer_norm(\d)": r"ln_\1",
+    r"mlp\.fc1": "mlp.c_fc",
+    r"mlp\.fc2": "mlp.c_proj",
+    r"self_attn\.[qkv]_proj\.": "attn.in_proj_",
+    r"self_attn": "attn",
+    r"^text_projection\.weight": "text_projection",
+}
 
 
-def parameter_names(network: Network) -> dict[str, str]:
-    """The module's name for each of the network's keys. A key that has none keeps its own, for the loader to refuse."""
-    keys = [key for key in under(read_shapes(network.file), network.prefix) if not LEFTOVERS.search(key)]
-    if network.kind == "clip":
-        names = {key: key.removeprefix("text_model.") for key in keys}
-    elif network.naming == "diffusers":
-        names = {key: re.sub(r"\.\w+\.(?=\w+$)", lambda part: OLD_VAE_NAMES.get(part[0], part[0]), key) for key in keys}
+class Source(NamedTuple):
+    """Where a parameter lies in a file."""
+
+    key: str
+    third: int | None = None  # OpenCLIP stacks query, key and value in one tensor
+    is_transposed: bool = False
+
+
+def renamed(name: str, rules: Rules) -> str:
+    for pattern, replacement in rules.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def ldm_unet_names(names: Collection[str]) -> dict[str, str]:
+    """For a UNet or a ControlNet. LDM numbers its blocks straight through, counting each change of size as one."""
+    per_level = 1 + len({name.split(".")[3] for name in names if name.startswith("down_blocks.0.resnets.")})
+    with_attention = {name.split(".")[1] for name in names if re.match(r"up_blocks\.\d+\.attentions", name)}
+
+    def block(match: re.Match[str]) -> str:
+        side, level, part, index = match.groups()
+        number = int(level) * per_level + int(index) + (side == "down")
+        return f"{'input' if side == 'down' else 'output'}_blocks.{number}.{int(part == 'attentions')}"
+
+    rules: Rules = {
+        **UNET_ENDS,
+        r"(resnets\.\d+)\.(\w+)": lambda m: f"{m[1]}.{RESNET_LAYERS.get(m[2], m[2])}",
+        r"^(down|up)_blocks\.(\d+)\.(resnets|attentions)\.(\d+)": block,
+        r"^down_blocks\.(\d+)\.downsamplers\.0\.conv": lambda m: f"input_blocks.{(int(m[1]) + 1) * per_level}.0.op",
+        r"^up_blocks\.(\d+)\.upsamplers\.0": lambda m: (
+            f"output_blocks.{(int(m[1]) + 1) * per_level - 1}.{1 + (m[1] in with_attention)}"
+        ),
+        r"^mid_block\.resnets\.(\d)": lambda m: f"middle_block.{2 * int(m[1])}",
+        r"^mid_block\.attentions\.0": "middle_block.1",
+    }
+    return {name: renamed(name, rules) for name in names}
+
+
+def ldm_vae_names(names: Collection[str]) -> dict[str, str]:
+    levels = len({name.split(".")[2] for name in names if name.startswith("decoder.up_blocks.")})
+    rules: Rules = {
+        r"down_blocks": "down",
+        r"up_blocks\.(\d+)": lambda m: f"up.{levels - 1 - int(m[1])}",
+        r"mid_block\.resnets\.(\d)": lambda m: f"mid.block_{int(m[1]) + 1}",
+        r"mid_block\.attentions\.0": "mid.attn_1",
+        r"resnets": "block",
+        r"samplers\.0": "sample",
+        r"conv_shortcut": "nin_shortcut",
+        r"conv_norm_out": "norm_out",
+        r"group_norm": "norm",
+        r"to_out\.0": "proj_out",
+        r"to_([qkv])\b": r"\1",
+    }
+    return {name: renamed(name, rules) for name in names}
+
+
+def tencent_adapter_names(names: Collection[str], is_light: bool) -> dict[str, str]:
+    rules: Rules = {r"^adapter\.": "", "resnets": "body"}
+    if not is_light:  # its levels of two blocks each are numbered straight through
+        rules[r"^body\.(\d)(?:\.body\.(\d))?"] = lambda m: f"body.{2 * int(m[1]) + int(m[2] or 0)}"
+    return {name: renamed(name, rules) for name in names}
+
+
+def original_sources(kind: str, naming: str, names: Collection[str]) -> dict[str, Source]:
+    """Where each parameter goes in a single-file model."""
+    if naming == "open_clip":
+        thirds = {name: "qkv".index(match[1]) for name in names if (match := re.search(r"\.([qkv])_proj\.", name))}
+        return {name: Source(renamed(name, OPEN_CLIP), thirds.get(name), "text_projection" in name) for name in names}
+    if kind == "clip":
+        return {name: Source(name if "text_projection" in name else f"text_model.{name}") for name in names}
+    if kind == "adapter":
+        keys = tencent_adapter_names(names, is_light="adapter.conv_in.weight" not in names)
     else:
-        # The converters only move values about, so feeding them each key's index shows where it goes.
-        convert = convert_ldm_unet_checkpoint if network.kind == "unet" else convert_ldm_vae_checkpoint
-        indices = {network.prefix + key: torch.tensor(index) for index, key in enumerate(keys)}
-        moved = convert(indices, json.loads(network.config))
-        names = {keys[int(index)]: name for name, index in moved.items() if index is not None}
-    return {network.prefix + key: names.get(key, key) for key in keys}
+        keys = ldm_vae_names(names) if kind == "vae" else ldm_unet_names(names)
+    return {name: Source(key) for name, key in keys.items()}
+
+
+def sources_in(keys: Collection[str], kind: str, naming: str, names: Collection[str]) -> dict[str, Source]:
+    """Where each parameter lies among these keys, whichever version of a library wrote them."""
+    sources = {} if naming == "diffusers" and kind != "clip" else original_sources(kind, naming, names)
+
+    def found(name: str) -> Source:
+        source = sources.get(name, Source(name))
+        others = (Source(name), Source(renamed(name, OLD_VAE_ATTENTION))) if source.key not in keys else ()
+        return next((other for other in others if other.key in keys), source)
+
+    return {name: found(name) for name in names}

@@ -1,54 +1,60 @@
-"""Building a module from its description, with every weight accounted for."""
+"""A network's weights: read pristine from its file, with its patches applied afresh."""
 
-import json
-import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
-from diffusers import AutoencoderKL, UNet2DConditionModel
-from latentloom.diffusion.header import read_shapes
-from latentloom.diffusion.key_names import parameter_names
-from latentloom.diffusion.values import ModelError, Network
-from latentloom.diffusion.weights import read_tensors
-from torch import nn
-from transformers import CLIPTextConfig, CLIPTextModel
+from latentloom.diffusion.layouts import build, layout_of
+from latentloom.diffusion.patches import lora, merge
+from latentloom.diffusion.values import Lora, Network
+from latentloom.diffusion.weights import reading
+from torch import Tensor, nn
 
 
-def load(network: Network) -> nn.Module:
-    """The module on the CPU, its weights in the precision that the file has them in."""
-    module = _build(network)
-    wanted = {name: parameter.shape for name, parameter in module.named_parameters()}
-    names = parameter_names(network)
-    _check(network, names, wanted)
-    tensors = read_tensors(network.file, names)
-    module.load_state_dict({name: tensors[key].reshape(wanted[name]) for key, name in names.items()}, assign=True)
+@contextmanager
+def weights_of(network: Network) -> Iterator[Callable[[str], Tensor]]:
+    """A function from a parameter's name to its value: as the file has it or, if it is patched, in float32."""
+    layout = layout_of(network)
+    with ExitStack() as stack:
+        read = stack.enter_context(reading(network.file))
+        patches = [
+            lora.applying(patch, layout, stack.enter_context(reading(patch.file)))
+            if isinstance(patch, Lora)
+            else merge.applying(patch, layout, stack.enter_context(weights_of(patch.other)))
+            for patch in network.patches
+        ]
+
+        def weight(name: str) -> Tensor:
+            key, third, is_transposed = layout.sources[name]
+            value = read(network.prefix + key)
+            value = value if third is None else value.chunk(3)[third].clone()
+            value = (value.T.contiguous() if is_transposed else value).reshape(layout.shapes[name])
+            for apply in patches:
+                value = apply(name, value)
+            return value
+
+        yield weight
+
+
+def patched_names(network: Network) -> set[str]:
+    layout = layout_of(network)
+    if not all(isinstance(patch, Lora) for patch in network.patches):
+        return set(layout.shapes)
+    return {name for patch in network.patches if isinstance(patch, Lora) for name in lora.targets(patch, layout)}
+
+
+def fill(
+    module: nn.Module, weight: Callable[[str], Tensor], prefix: str = "", dtype: torch.dtype = torch.float32
+) -> None:
+    """Give a module on the meta device its weights, in no wider a type than they will be computed in."""
+    for name in [name for name, _ in module.named_parameters()]:
+        value, (owner, _, attribute) = weight(prefix + name), name.rpartition(".")
+        value = value.to(dtype) if value.element_size() > dtype.itemsize else value
+        setattr(module.get_submodule(owner), attribute, nn.Parameter(value, requires_grad=False))
+
+
+def load(network: Network, dtype: torch.dtype = torch.float32) -> nn.Module:
+    """The module as its library makes it, on the CPU."""
+    with weights_of(network) as weight:
+        fill(module := build(network), weight, dtype=dtype)
     return module
-
-
-def _build(network: Network) -> nn.Module:
-    config = json.loads(network.config)
-    with torch.device("meta"):
-        if network.kind == "clip":
-            module = CLIPTextModel(CLIPTextConfig(**config))
-            del module.embeddings.position_ids  # would stay on the meta device; text.py does without it
-        else:
-            module = (UNet2DConditionModel if network.kind == "unet" else AutoencoderKL).from_config(config)
-    return module.eval().requires_grad_(False)
-
-
-def _check(network: Network, names: dict[str, str], wanted: dict[str, torch.Size]) -> None:
-    shapes = read_shapes(network.file)
-
-    def fits(key: str) -> bool:
-        # A 1×1 convolution and a linear layer hold the same numbers.
-        got, needed = shapes[key], wanted[names[key]]
-        return got[:2] == needed[:2] and math.prod(got) == math.prod(needed)
-
-    faults = {
-        "lacks": sorted(wanted.keys() - names.values()),
-        "has no use for": [key for key, name in names.items() if name not in wanted],
-        "has the wrong shape in": [key for key, name in names.items() if name in wanted and not fits(key)],
-    }
-    for fault, keys in faults.items():
-        if keys:
-            more = f" and {len(keys) - 1} more weights" if len(keys) > 1 else ""
-            raise ModelError(f"the {network.kind} in {network.file.path.name} {fault} {keys[0]}{more}")

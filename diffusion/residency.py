@@ -1,45 +1,86 @@
 """The one owner of loaded modules: it turns descriptions into modules on a device, within a budget of bytes."""
 
-import math
+import copy
 from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from latentloom.diffusion import networks, tuning
 from latentloom.diffusion.device import Device
-from latentloom.diffusion.header import read_shapes, under
+from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.values import Network
 from torch import nn
 
 SHARE_OF_MEMORY = 0.6
 
 
+class Resident(NamedTuple):
+    module: Any
+    size: int
+    network: Network | None = None  # with the patches that it has now
+
+
 class Residency:
+    """One module for each network in a file. Asking for it with other patches changes it in place."""
+
     def __init__(self, device: Device, budget: int | None = None) -> None:
         self.device = device
         self.budget = int(device.memory * SHARE_OF_MEMORY) if budget is None else budget
-        self._loaded: OrderedDict[Network, tuple[nn.Module, int]] = OrderedDict()
+        self._loaded: OrderedDict[Hashable, Resident] = OrderedDict()
 
     @property
     def used(self) -> int:
-        return sum(size for _, size in self._loaded.values())
+        return sum(resident.size for resident in self._loaded.values())
 
-    def module(self, network: Network) -> nn.Module:
+    def module(self, network: Network) -> Any:
         """Others leave first to make room. One that exceeds the whole budget is still loaded, alone."""
-        if network not in self._loaded:
-            dtype = self.device.dtype(network.kind)
-            weights = sum(map(math.prod, under(read_shapes(network.file), network.prefix).values()))
-            self._shrink_to(self.budget - weights * dtype.itemsize)
-            module = tuning.prepare(networks.load(network), self.device.target, dtype)
-            size = sum(tensor.numel() * tensor.element_size() for tensor in (*module.parameters(), *module.buffers()))
-            self._loaded[network] = (module, size)
-        self._loaded.move_to_end(network)
-        return self._loaded[network][0]
+        key, dtype = replace(network, patches=()), self.device.dtype(network.kind)
+        # Taken out while it changes, so that an error halfway leaves no half-patched module behind.
+        resident = self._loaded.pop(key, None)
+        if resident is None:
+            self._shrink_to(
+                self.budget - sum(map(torch.Size.numel, layout_of(network).shapes.values())) * dtype.itemsize
+            )
+            module = tuning.prepare(networks.load(network, dtype), self.device.target, dtype)
+            resident = Resident(module, _size(module), network)
+        elif resident.network and resident.network != network:
+            self._refresh(resident.module, resident.network, network)
+            resident = Resident(resident.module, _size(resident.module), network)
+        self._shrink_to(self.budget - resident.size)
+        self._loaded[key] = resident
+        return resident.module
+
+    def other(self, key: Hashable, load: Callable[[], tuple[Any, nn.Module]]) -> Any:
+        """The same for a model that another library builds. `load` gives it, and the module that has its weights."""
+        if (resident := self._loaded.pop(key, None)) is None:
+            model, module = load()
+            resident = Resident(model, _size(module))
+        self._shrink_to(self.budget - resident.size)
+        self._loaded[key] = resident
+        return resident.module
 
     def clear(self) -> None:
         self._shrink_to(0)
+
+    def _refresh(self, module: nn.Module, old: Network, new: Network) -> None:
+        """Make each layer that either set of patches touches anew, so no packed copy of a weight can be stale."""
+        touched = networks.patched_names(old) | networks.patched_names(new)
+        skeleton, dtype = layout_of(new).skeleton, self.device.dtype(new.kind)
+        with networks.weights_of(new) as weight:
+            for name in sorted({name.rpartition(".")[0] for name in touched}):
+                networks.fill(layer := copy.deepcopy(skeleton.get_submodule(name)), weight, f"{name}.", dtype)
+                module.set_submodule(
+                    name, tuning.prepare(nn.Sequential(layer), self.device.target, dtype).get_submodule("0")
+                )
 
     def _shrink_to(self, size: int) -> None:
         while self._loaded and self.used > size:
             self._loaded.popitem(last=False)
             if self.device.target.type == "cuda":
                 torch.cuda.empty_cache()
+
+
+def _size(module: nn.Module) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in (*module.parameters(), *module.buffers()))

@@ -1,78 +1,65 @@
 """One sampling run, from a seed to a latent, with the conventions that make ComfyUI's seeds carry over."""
 
-import json
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
 
+import numpy as np
 import torch
-from latentloom.diffusion.denoiser import GuidedDenoiser
+from latentloom.diffusion.arrays import cycled
+from latentloom.diffusion.denoiser import GuidedDenoiser, Inpainting
 from latentloom.diffusion.families import FAMILIES
-from latentloom.diffusion.noise_levels import NoiseLevels
+from latentloom.diffusion.latent_space import from_model, to_model
+from latentloom.diffusion.noise import first_noise, noise_source
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.resizing import resize_mask
 from latentloom.diffusion.samplers import SAMPLERS
-from latentloom.diffusion.schedules import sigmas_for
-from latentloom.diffusion.values import Array, Conditioning, Latent, Model, ModelError
-from torch import Tensor
+from latentloom.diffusion.values import Array, Guider, Latent, Noise, Sampler
 
 # Steps done, steps in all, and a function that gives a rough picture of the result so far.
 OnStep = Callable[[int, int, Callable[[], Array] | None], None]
 
 
-@dataclass(frozen=True)
-class Sampling:
-    seed: int
-    steps: int
-    cfg: float
-    sampler: str
-    schedule: str
-    denoise: float
-
-
 @torch.inference_mode()
 def sample(
     residency: Residency,
-    model: Model,
-    prompts: tuple[Conditioning, Conditioning],
+    guider: Guider,
+    sampler: Sampler,
+    sigmas: Sequence[float],
+    noise: Noise,
     latent: Latent,
-    how: Sampling,
     on_step: OnStep,
-) -> Latent:
-    _check_fit(model, prompts, latent)
-    family, levels, device = FAMILIES[model.family], NoiseLevels(model.training), residency.device.target
-    if not (sigmas := sigmas_for(how.schedule, levels, how.steps, how.denoise)):
-        return latent
-    denoiser = GuidedDenoiser(residency, model, *prompts, how.cfg)
-    clean = torch.tensor(latent.samples) * family.latent_scale
+) -> tuple[Latent, Latent]:
+    """The result, and the last estimate of the clean latent, which differs if the sigmas end above zero."""
+    sigmas = [sigma for sigma, _ in groupby(np.array(sigmas, np.float32).tolist())]  # without steps of no length
+    if len(sigmas) < 2:
+        return latent, latent
+    model, method, device = guider.model, SAMPLERS[sampler.name], residency.device.target
+    original = torch.tensor(to_model(model, latent.samples), device=device)
+    count, _, height, width = shape = original.shape
+    start = (first_noise(shape, noise.seed, latent.batch_index) if noise.is_added else torch.zeros(shape)).to(device)
+    inpainting = None
+    if latent.noise_mask is not None:
+        mask = torch.tensor(cycled(resize_mask(latent.noise_mask, width, height), count)[:, None], device=device)
+        outside = first_noise(shape, (noise.seed + 1) % 2**64).to(device) if method.inpaints_with_next_seed else start
+        inpainting = Inpainting(mask, original, outside, sigmas)
+    denoiser = GuidedDenoiser(residency, guider, latent, inpainting, method.needs_unguided)
     # From the top of the schedule the input is all noise, which then stands in for the signal's variance too.
-    is_from_top = sigmas[0] > levels.highest * (1 - 1e-5)
-    noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(how.seed))
-    x = (clean + noise * (math.hypot(sigmas[0], 1) if is_from_top else sigmas[0])).to(device)
-    generator = torch.Generator(device).manual_seed(how.seed)
-
-    def fresh_noise() -> Tensor:
-        return torch.randn(clean.shape, generator=generator, device=device)
+    is_from_top = sigmas[0] > denoiser.levels.highest * (1 - 1e-5)
+    x = original + start * (math.hypot(sigmas[0], 1) if is_from_top else sigmas[0])
 
     def preview() -> Array:
-        assert denoiser.latest is not None
-        colours = torch.tensor(family.preview_colours)
+        colours = torch.tensor(FAMILIES[model.family].preview_colours)
         return (denoiser.latest[0].cpu().permute(1, 2, 0) @ colours[:-1] + colours[-1]).nan_to_num().numpy()
 
-    on_step(0, len(sigmas) - 1, None)
-    for done, stepped in enumerate(SAMPLERS[how.sampler](denoiser, x, sigmas, fresh_noise), start=1):
+    options, total = {} if sampler.eta is None else {"eta": sampler.eta}, len(sigmas) - 1
+    on_step(0, total, None)
+    denoiser.latest = x
+    for done, stepped in enumerate(
+        method.run(denoiser, x, sigmas, noise_source(method.noise, x, sigmas, noise.seed), **options), 1
+    ):
         x = stepped
-        on_step(done, len(sigmas) - 1, preview)
-    return Latent((x / family.latent_scale).cpu().numpy())
-
-
-def _check_fit(model: Model, prompts: tuple[Conditioning, ...], latent: Latent) -> None:
-    config, name = json.loads(model.network.config), model.network.file.path.name
-    for prompt in prompts:
-        if (width := prompt.context.shape[-1]) != config["cross_attention_dim"]:
-            raise ModelError(
-                f"the conditioning comes from an {prompt.family} text encoder of width {width}, "
-                f"but {name} is {model.family} and takes width {config['cross_attention_dim']}"
-            )
-    if (channels := latent.samples.shape[1]) != config["in_channels"]:
-        kind = {8: "an InstructPix2Pix model, which ", 9: "an inpainting model, which "}.get(config["in_channels"], "")
-        raise ModelError(f"{name} is {kind or 'a model that '}takes {config['in_channels']} channels, not {channels}")
+        on_step(min(done, total), total, preview)
+    result, clean = (replace(latent, samples=from_model(model, each.cpu().numpy())) for each in (x, denoiser.latest))
+    return result, clean

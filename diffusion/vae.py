@@ -1,53 +1,63 @@
-"""Between pixels (batch × height × width × RGB, in 0..1) and latents, one picture at a time to bound the memory."""
+"""Between pixels (batch × height × width × RGB, in 0..1) and latents."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from latentloom.diffusion.arrays import multiple_of
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.tiling import OnProgress, tiled
 from latentloom.diffusion.values import Array, Latent, ModelError, Vae
 from torch import Tensor
 
-OnPicture = Callable[[int, int], None]
+FACTOR = 8
+# The decoder's peak use of memory for each pixel, in numbers, and how much of the device it may take untiled.
+NUMBERS_PER_PIXEL = 1200
+SHARE_OF_MEMORY = 0.6
+LARGEST_AUTOMATIC_TILE = 1024
 
 
 @torch.inference_mode()
-def encode(residency: Residency, vae: Vae, pixels: Array, on_picture: OnPicture) -> Latent:
-    """The mode of the posterior. Sides that the VAE's factor does not divide are cropped evenly."""
-    module = _module(residency, vae)
-    factor = 2 ** (len(module.config.block_out_channels) - 1)
-    _, height, width, _ = pixels.shape
-    if min(height, width) < factor:
-        raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
-    rows, columns = (
-        slice(side % factor // 2, side % factor // 2 + side // factor * factor) for side in (height, width)
-    )
-    cropped = pixels[:, rows, columns, :3].transpose(0, 3, 1, 2)
-    return Latent(_each(residency, cropped * 2 - 1, lambda x: module.encode(x).latent_dist.mode(), on_picture))
+def encode(residency: Residency, vae: Vae, pixels: Array, on_progress: OnProgress) -> Latent:
+    """The mode of the posterior. Sides are cropped evenly to a multiple of 8."""
+    module, (_, height, width, _) = _module(residency, vae), pixels.shape
+    if min(height, width) < FACTOR:
+        raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {FACTOR}×{FACTOR}")
+    cropped = pixels[:, *multiple_of(FACTOR, height, width), :3].transpose(0, 3, 1, 2)
+    apply, tile = _on_device(residency, lambda x: module.encode(x).latent_dist.mode()), _tile(residency, height, width)
+    return Latent(tiled(apply, cropped * 2 - 1, tile, tile // 64 * FACTOR, on_progress))
 
 
 @torch.inference_mode()
-def decode(residency: Residency, vae: Vae, latent: Latent, on_picture: OnPicture) -> Array:
-    module = _module(residency, vae)
-    if (channels := latent.samples.shape[1]) != module.config.latent_channels:
+def decode(
+    residency: Residency, vae: Vae, latent: Latent, on_progress: OnProgress, tiles: tuple[int, int] | None = None
+) -> Array:
+    """`tiles` is their side and overlap in pixels. Without it, only a picture too large for the memory is tiled."""
+    module, (_, channels, height, width) = _module(residency, vae), latent.samples.shape
+    if channels != module.config.latent_channels:
         raise ModelError(f"the latent has {channels} channels, but the VAE takes {module.config.latent_channels}")
-    decoded = _each(residency, latent.samples, lambda x: module.decode(x).sample, on_picture)
+    tile, overlap = tiles or (side := _tile(residency, height * FACTOR, width * FACTOR), side // 8)
+    apply = _on_device(residency, lambda x: module.decode(x).sample)
+    decoded = tiled(apply, latent.samples, tile // FACTOR, overlap // FACTOR, on_progress)
     decoded[np.isinf(decoded)] = np.nan  # or clipping would hide an overflow
     return (decoded / 2 + 0.5).clip(0, 1).transpose(0, 2, 3, 1)
 
 
+def _tile(residency: Residency, height: int, width: int) -> int:
+    """By the device's whole memory, not by what is free now, so that the same job always gives the same pixels."""
+    pixels = residency.device.memory * SHARE_OF_MEMORY / (NUMBERS_PER_PIXEL * residency.device.dtype("vae").itemsize)
+    if height * width <= pixels:
+        return max(height, width)
+    return max(64, min(LARGEST_AUTOMATIC_TILE, math.isqrt(int(pixels)) // 64 * 64))
+
+
 def _module(residency: Residency, vae: Vae) -> Any:
     if vae.network is None:
-        raise ModelError("the checkpoint was saved without a VAE")
+        raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
     return residency.module(vae.network)
 
 
-def _each(residency: Residency, batch: Array, apply: Callable[[Tensor], Tensor], on_picture: OnPicture) -> Array:
-    results = []
-    for index in range(len(batch)):
-        x = torch.tensor(batch[index : index + 1], dtype=residency.device.dtype("vae"), device=residency.device.target)
-        results.append(apply(x.contiguous(memory_format=torch.channels_last)).float().cpu())
-        if len(batch) > 1:
-            on_picture(index + 1, len(batch))
-    return torch.cat(results).numpy()
+def _on_device(residency: Residency, apply: Callable[[Tensor], Tensor]) -> Callable[[Array], Array]:
+    return lambda piece: apply(residency.device.place(piece, "vae")).float().cpu().numpy()

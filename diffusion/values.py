@@ -1,6 +1,6 @@
 """What nodes pass to each other. A model here is a description of weights, never the weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
-Prediction = Literal["eps", "v"]
+Prediction = Literal["eps", "v", "lcm", "x0", "image", "edm"]
 
 
 class ModelError(ValueError):
@@ -29,12 +29,31 @@ class WeightsFile:
 
 
 @dataclass(frozen=True)
+class Lora:
+    file: WeightsFile
+    strength: float
+    prefixes: tuple[str, ...]  # under which its keys name this network's layers
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Each weight becomes own × itself + theirs × the other's, by the first share whose prefix its LDM name has."""
+
+    other: "Network"
+    shares: tuple[tuple[str, float, float], ...]  # prefix, own, theirs
+
+
+@dataclass(frozen=True)
 class Network:
-    kind: Literal["unet", "vae", "clip"]
+    kind: Literal["unet", "vae", "clip", "controlnet", "adapter"]
     file: WeightsFile
     prefix: str  # of its keys within the file
-    naming: Literal["ldm", "diffusers"]
+    naming: Literal["ldm", "diffusers", "open_clip"]
     config: str  # the JSON that its module is built from
+    patches: tuple[Lora | Merge, ...] = ()
+
+    def patched(self, patch: Lora | Merge) -> Self:
+        return replace(self, patches=(*self.patches, patch))
 
 
 @dataclass(frozen=True)
@@ -45,6 +64,8 @@ class Training:
     zero_terminal_snr: bool = False
     beta_start: float = 0.00085
     beta_end: float = 0.012
+    sigma_range: tuple[float, float] | None = None  # in place of the betas, where time is continuous
+    standardises_latents: bool = False  # as Playground 2.5 does
 
 
 @dataclass(frozen=True)
@@ -52,13 +73,20 @@ class Model:
     family: str
     network: Network
     training: Training
+    free_u: tuple[float, float, float, float] | None = None  # b1, b2, s1, s2
+    cfg_rescale: float = 0
+    mask_hardness: float = 0  # of differential diffusion
+
+    @property
+    def label(self) -> str:
+        return f"{self.network.file.path.name} ({self.family})"
 
 
 @dataclass(frozen=True)
 class Clip:
     family: str
-    network: Network | None  # None where the checkpoint was saved without it
-    layer: int = -1
+    networks: tuple[Network, ...]  # none where the checkpoint was saved without them
+    layer: int | None = None  # counted from the end; None is the family's own
 
 
 @dataclass(frozen=True)
@@ -67,11 +95,83 @@ class Vae:
 
 
 @dataclass(frozen=True)
-class Conditioning:
+class ControlNet:
+    """Or a T2I-Adapter."""
+
+    family: str
+    network: Network
+    is_averaged: bool = False  # it steers the style, not the layout
+    needs_base: bool = False  # its file holds differences from a UNet
+
+
+@dataclass(frozen=True)
+class UpscaleModel:
+    file: WeightsFile
+
+
+@dataclass(frozen=True)
+class Control:
+    net: ControlNet
+    image: Array
+    strength: float
+    span: tuple[float, float] = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One encoded prompt, and where and when it applies."""
+
     family: str
     context: Array  # 1 × tokens × width
+    pooled: Array | None = None
+    sizes: tuple[tuple[str, float], ...] = ()  # what SDXL is told about the picture
+    area: tuple[int, int, int, int] | None = None  # top, left, height and width in the latent
+    strength: float = 1.0
+    mask: Array | None = None  # already times its own strength
+    mask_sets_area: bool = False
+    span: tuple[float, float] = (0.0, 1.0)  # of the denoising
+    controls: tuple[Control, ...] = ()
+    shares_controls: bool = False  # with the negative prompt
+    # What an inpainting or editing model is shown beside the noisy latent.
+    reference: Array | None = None
+    reference_mask: Array | None = None
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    cues: tuple[Cue, ...]
+
+    def changed(self, **fields: Any) -> "Conditioning":
+        return Conditioning(tuple(replace(cue, **fields) for cue in self.cues))
 
 
 @dataclass(frozen=True)
 class Latent:
     samples: Array  # batch × channels × height × width, as the VAE gives and takes them
+    noise_mask: Array | None = None  # batch × height × width at any size; 1 where a sampler may paint
+    batch_index: tuple[int, ...] | None = None  # which of a seed's noises each gets
+
+
+@dataclass(frozen=True)
+class Guider:
+    model: Model
+    prompts: tuple[Conditioning, ...]  # positive, perhaps a middle one, and negative
+    scales: tuple[float, ...]  # between each prompt and the next
+    is_nested: bool = False
+
+
+@dataclass(frozen=True)
+class Sampler:
+    name: str
+    eta: float | None = None
+
+
+@dataclass(frozen=True)
+class Sigmas:
+    levels: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Noise:
+    seed: int
+    is_added: bool = True  # at the start. Ancestral samplers use the seed either way.

@@ -1,25 +1,33 @@
 """Reading tensors from a weights file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
-import torch
 from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.pickles import load_tensors
 from latentloom.diffusion.values import ModelError, WeightsFile
 from safetensors import safe_open
+from torch import Tensor
+
+Reader = Callable[[str], Tensor]
 
 
-def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, torch.Tensor]:
-    """Copies, not views of a mapped file: the user may overwrite or delete it while we hold them."""
+@contextmanager
+def reading(file: WeightsFile) -> Iterator[Reader]:
+    """It gives copies, not views of a mapped file: the user may overwrite or delete that while we hold them."""
     _check_unchanged(file)
     if is_pickle(file.path):
         mapped = load_tensors(file.path)
-        tensors = {key: mapped[key].clone() for key in keys}
+        yield lambda key: mapped[key].clone()
     else:
         with safe_open(file.path, "pt", backend="pread") as opened:
-            tensors = {key: opened.get_tensor(key) for key in keys}
+            yield opened.get_tensor
     _check_unchanged(file)
-    return tensors
+
+
+def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, Tensor]:
+    with reading(file) as read:
+        return {key: read(key) for key in keys}
 
 
 def _check_unchanged(file: WeightsFile) -> None:

@@ -15,7 +15,7 @@ class SavedFile:
 class Saved:
     """What an output node returns: the files it wrote."""
 
-    kind: str  # images or latents
+    kind: str  # images, latents or checkpoints
     files: tuple[SavedFile, ...]
 
 

@@ -58,7 +58,11 @@ class Executor:
             if step.type.is_output or (key not in hits and key not in known):
                 to_run.append(step)
                 known.add(key)
-        return Plan(program, keys, to_run, hits)
+        early: dict[str, Step] = {}
+        for step in to_run:
+            if step.type.runs_early and all(keys.of[s] in hits or keys.of[s] in early for s in step.sources):
+                early[keys.of[step.id]] = step
+        return Plan(program, keys, [*early.values(), *(s for s in to_run if keys.of[s.id] not in early)], hits)
 
     def prepare(self, program: Program) -> Plan:
         """Download what is missing, then plan."""
@@ -115,6 +119,8 @@ class Executor:
             for name, value in linked.items():
                 kind = step.type.inputs[name].kind
                 arguments[name] = value if isinstance(kind, Socket) else kind.coerce(value, context.folders)
+            if step.type.check and linked:
+                step.type.check(arguments)  # again, now that the linked values are known
             for name, wanted in step.type.provided.items():
                 arguments[name] = context if wanted is Context else self.services[wanted]
             return freeze(step.type.call(arguments))

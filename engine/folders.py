@@ -10,8 +10,8 @@ from latentloom.engine.errors import BadValue, brief, did_you_mean
 
 DATA_FOLDERS = ("input", "output", "temp")
 MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
-# ComfyUI keeps diffusers folders apart from single-file checkpoints.
-ALSO_SEARCHED = {"checkpoints": ("diffusers",)}
+# ComfyUI keeps these in folders of their own.
+ALSO_SEARCHED = {"checkpoints": ("diffusers",), "controlnet": ("t2i_adapter",)}
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """A workflow as read from any file: nodes, their values and their links."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from latentloom.engine.errors import InvalidWorkflow, Problem, did_you_mean
+
+LONGEST_TARGET = 1000
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,11 @@ class Target(NamedTuple):
     input: str
 
     @classmethod
-    def parse(cls, text: str) -> "Target":
-        node, _, name = text.rpartition(".")
-        return cls(node, name)
+    def parse(cls, text: str, ids: Container[str]) -> "Target":
+        """Either half may hold dots, so the cut is after the longest id that fits, or else at the first dot."""
+        cuts = [index for index, letter in enumerate(text[:LONGEST_TARGET]) if letter == "."]
+        cut = max((index for index in cuts if text[:index] in ids), default=cuts[0] if cuts else None)
+        return cls("", text) if cut is None else cls(text[:cut], text[cut + 1 :])
 
     def __str__(self) -> str:
         return f"{self.node}.{self.input}"
@@ -60,7 +64,7 @@ class Graph:
         return replace(self, nodes=nodes)
 
     def _target(self, name: str) -> Target:
-        target = Target.parse(name)
+        target = Target.parse(name, self.nodes)
         if not target.node:
             offer = f"its inputs are {', '.join(self.inputs)}" if self.inputs else "use NODE.INPUT"
             raise LookupError(f"the workflow has no input of that name ({offer}){did_you_mean(name, self.inputs)}")

@@ -50,6 +50,12 @@ def compute_keys(program: Program, services: Mapping[type, Service], build: str)
     identities = {path: file_identity(path) for path in paths}
     recipes: dict[str, Recipe] = {}
     keys: dict[str, str] = {}
+
+    def output_key(node: str, index: int) -> str:
+        if not (irrelevant := program.steps[node].type.unaffected_by.get(index)):
+            return f"{keys[node]}.{index}"
+        return f"{digest({part: value for part, value in recipes[node].items() if part not in irrelevant})}.{index}"
+
     for step in steps:
         # Each part is labelled in the words that a dry run uses when it differs.
         recipe = {"the node's code": f"{step.type.name} {step.type.version} {build}"}
@@ -58,7 +64,7 @@ def compute_keys(program: Program, services: Mapping[type, Service], build: str)
         for name, value in step.literals.items():
             recipe[name] = repr(value)
         for name, (source, index) in step.links.items():
-            recipe[name] = f"{keys[source]}.{index}"
+            recipe[name] = output_key(source, index)
         for name, files in step.files.items():
             recipe[f"the file behind {name}"] = " ".join(identities[path] for path in files)
         recipes[step.id], keys[step.id] = recipe, digest(recipe)

@@ -70,6 +70,8 @@ class NodeType:
     outputs: tuple[Output, ...]
     returns: Any
     check: Callable[[Mapping[str, Any]], object] | None
+    runs_early: bool
+    unaffected_by: Mapping[int, tuple[str, ...]]
     version: str
 
     @property
@@ -98,11 +100,16 @@ def node(
     category: str,
     outputs: Iterable[str] = (),
     check: Callable[[Mapping[str, Any]], object] | None = None,
+    runs_early: bool = False,
+    unaffected_by: Mapping[int, tuple[str, ...]] | None = None,
+    more_inputs: Mapping[str, Input] | None = None,
 ) -> Callable[[Callable[..., Any]], NodeType]:
     """Declare a node.
 
     `outputs` names the results, which otherwise go by their types. `check` sees the typed-in values during validation,
-    and raises ValueError if they do not go together.
+    and raises ValueError if they do not go together. `runs_early` is for a node that is quick, returns little and may
+    find a mistake: it runs before the slow ones. `unaffected_by` lists, for an output's index, the inputs that
+    cannot change it, so that what follows it stays cached. `more_inputs` go to the function's ** parameter.
     """
 
     def declare(function: Callable[..., Any]) -> NodeType:
@@ -112,12 +119,25 @@ def node(
         inputs = {
             key: Input(_kind(hints[key]), parameter.default)
             for key, parameter in inspect.signature(function).parameters.items()
-            if key not in provided
-        }
+            if key not in provided and parameter.kind != parameter.VAR_KEYWORD
+        } | dict(more_inputs or {})
         results = () if returns is Saved else get_args(returns) if get_origin(returns) is tuple else (returns,)
         sockets = [str(_kind(result).socket) for result in results]
         named = tuple(map(Output, outputs or sockets, sockets))
-        return NodeType(name, aliases, category, function, inputs, provided, named, returns, check, _version(function))
+        return NodeType(
+            name,
+            aliases,
+            category,
+            function,
+            inputs,
+            provided,
+            named,
+            returns,
+            check,
+            runs_early,
+            unaffected_by or {},
+            _version(function),
+        )
 
     return declare
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from latentloom.engine import limits
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin, UnidentifiedImageError
 
 # Not everything that Pillow knows: for EPS it would start Ghostscript on a stranger's file.
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "PPM", "TGA")
@@ -17,6 +17,7 @@ MEDIA_TYPES = {suffix: f"image/{suffix}" for suffix in ("png", "jpeg", "webp", "
     "jpg": "image/jpeg",
     "tif": "image/tiff",
 }
+LARGEST_JPEG_EXIF = 65533
 PROFILE_MODES = {"RGB": "RGB", "CMYK": "CMYK", "GRAY": "L"}
 
 Pixels = NDArray[np.floating[Any]]
@@ -128,6 +129,18 @@ def encode_png(image: Image.Image, text: Mapping[str, str], compress_level: int 
     for name, value in text.items():
         chunks.add_text(name, value)
     return encode(image, "PNG", pnginfo=chunks, compress_level=compress_level)
+
+
+def encode_lossy(image: Image.Image, format_name: str, text: Mapping[str, str], quality: int) -> bytes:
+    """The text goes into EXIF as NAME:VALUE, where ComfyUI looks: the prompt in the Model tag, the rest below."""
+    exif = Image.Exif()
+    for tag, name in zip(
+        range(ExifTags.Base.Model, 0, -1), sorted(text, key=lambda name: name != "prompt"), strict=False
+    ):
+        exif[tag] = f"{name}:{text[name]}"
+    if format_name == "jpeg" and (image.mode == "RGBA" or len(exif.tobytes()) > LARGEST_JPEG_EXIF):
+        raise ValueError("JPEG has no room for transparency, or for a workflow of over 64 KB; choose webp or png")
+    return encode(image, format_name, exif=exif, quality=quality)
 
 
 def encode_copy(image: Image.Image) -> bytes:

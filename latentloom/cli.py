@@ -4,11 +4,13 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from importlib.metadata import version
+from pathlib import Path
 
 from latentloom import reference, wiring
+from latentloom.engine import pictures
 from latentloom.engine.errors import LatentloomError, did_you_mean
 from latentloom.engine.validation import Program
 from latentloom.progress import TerminalProgress
@@ -21,7 +23,26 @@ Command = Callable[[argparse.Namespace, Settings], None]
 def run(arguments: argparse.Namespace, settings: Settings) -> None:
     """run a workflow and save its pictures"""
     session = Session(settings)
-    program = _checked(session, arguments)
+    if not arguments.each:
+        _run_once(session, arguments, {})
+        return
+    name, folder = arguments.each
+    paths = sorted(path for path in Path(folder).expanduser().iterdir() if path.is_file() and path.name[0] != ".")
+    chosen = [path for path in paths if pictures.media_type(path.name).startswith("image/")]
+    print(f"{len(chosen)} of the {len(paths)} files in {folder} are pictures", file=sys.stderr)
+    failed = []
+    for path in chosen:
+        try:
+            _run_once(session, arguments, {name: path})
+        except LatentloomError as error:
+            print(f"error: {path.name}: {error}", file=sys.stderr)
+            failed.append(path.name)
+    if failed or not chosen:
+        raise LatentloomError(f"these pictures failed: {', '.join(failed)}" if failed else "there is nothing to run")
+
+
+def _run_once(session: Session, arguments: argparse.Namespace, more_inputs: Mapping[str, object]) -> None:
+    program = _checked(session, arguments, more_inputs)
     if arguments.dry_run:
         for verdict in session.explain(program):
             print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
@@ -32,12 +53,12 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
 
 def validate(arguments: argparse.Namespace, settings: Settings) -> None:
     """check a workflow without running it"""
-    program = _checked(Session(settings), arguments)
+    program = _checked(Session(settings), arguments, {})
     print(f"{arguments.file} is valid: its outputs need {len(program.steps)} nodes")
 
 
-def _checked(session: Session, arguments: argparse.Namespace) -> Program:
-    program = session.validate(arguments.file, dict(arguments.set))
+def _checked(session: Session, arguments: argparse.Namespace, more_inputs: Mapping[str, object]) -> Program:
+    program = session.validate(arguments.file, {**dict(arguments.set), **more_inputs})
     for download in program.downloads:
         print(f"{download.path.name} is not here yet; a run downloads it to {download.path.parent}", file=sys.stderr)
     return program
@@ -99,6 +120,7 @@ def _parser() -> argparse.ArgumentParser:
         about = "set one of the workflow's named inputs, or NODE.INPUT"
         reader.add_argument("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help=about)
     running.add_argument("--dry-run", action="store_true", help="say what would run, and why")
+    running.add_argument("--each", metavar="NAME=DIR", type=_assignment, help="run once for each picture in a folder")
     command(nodes).add_argument("names", nargs="*", metavar="TYPE")
     command(cache).add_argument("action", nargs="?", choices=("show", "clear"), default="show")
     serving = command(serve)

@@ -19,7 +19,5 @@ def page(node_type: NodeType) -> str:
 
 
 if __name__ == "__main__":
-    print(
-        "# Nodes\n\n`make docs` writes this page from the nodes' signatures; `latentloom nodes TYPE` prints one entry.\n"
-    )
+    print("# Nodes\n\n`make docs` writes this page from the nodes' signatures. `latentloom nodes TYPE` prints one.\n")
     print("\n\n".join(map(page, dict.fromkeys(BUILT_IN.values()))))

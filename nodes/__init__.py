@@ -4,6 +4,36 @@ A node imports torch's side of `diffusion` inside its body, so that only a node 
 """
 
 from latentloom.engine.node import nodes_in, registry_of
-from latentloom.nodes import conditioning, image, latent, loaders, mask, sampling
+from latentloom.nodes import (
+    conditioning,
+    control,
+    custom_sampling,
+    image,
+    inpainting,
+    latent,
+    loaders,
+    mask,
+    merging,
+    model,
+    prompts,
+    sampling,
+    scaling,
+)
 
-BUILT_IN = registry_of(nodes_in(loaders, conditioning, latent, sampling, image, mask))
+BUILT_IN = registry_of(
+    nodes_in(
+        loaders,
+        model,
+        merging,
+        prompts,
+        conditioning,
+        control,
+        inpainting,
+        latent,
+        sampling,
+        custom_sampling,
+        image,
+        scaling,
+        mask,
+    )
+)

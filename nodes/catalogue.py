@@ -12,10 +12,13 @@ from latentloom.engine.folders import MODEL_SUFFIXES, Download, inside
 
 # The repository of each file, by model folder.
 CATALOGUE = {
-    "checkpoints": {"v1-5-pruned-emaonly-fp16.safetensors": "Comfy-Org/stable-diffusion-v1-5-archive"},
+    "checkpoints": {
+        "v1-5-pruned-emaonly-fp16.safetensors": "Comfy-Org/stable-diffusion-v1-5-archive",
+        "sd_xl_base_1.0.safetensors": "stabilityai/stable-diffusion-xl-base-1.0",
+    },
 }
 HUB_ID = re.compile(r"(?P<scheme>hf://)?(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+))?", re.ASCII)
-PARTS = ("unet", "text_encoder", "vae")
+PARTS = ("unet", "text_encoder", "text_encoder_2", "vae")
 
 
 def from_catalogue(folder: Path, name: str) -> Download | None:
@@ -69,4 +72,6 @@ def _fetch_folder(repository: str, staging: Path) -> Path:
     for part in PARTS:
         weights = (f for suffix in FOLDER_SUFFIXES for f in files if re.fullmatch(rf"{part}/\w+{re.escape(suffix)}", f))
         wanted += [f"{part}/config.json", next(weights, "")]
-    return Path(snapshot_download(repository, allow_patterns=[name for name in wanted if name], local_dir=staging))
+    return Path(
+        snapshot_download(repository, allow_patterns=[name for name in wanted if name in files], local_dir=staging)
+    )

@@ -1,52 +1,99 @@
-"""Prompts."""
+"""Mixing encoded prompts, and confining them in space and time."""
 
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path, PurePosixPath
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Literal
 
-from latentloom.diffusion import prompt
-from latentloom.diffusion.values import Clip, Conditioning
-from latentloom.engine.context import Context
-from latentloom.engine.errors import BadValue
-from latentloom.engine.folders import Folders
-from latentloom.engine.inputs import TextNamingFiles
+import numpy as np
+from latentloom.diffusion.values import Conditioning, Cue
+from latentloom.engine.inputs import Float, Int
 from latentloom.engine.node import node
-from latentloom.nodes.runtime import Runtime
+from latentloom.nodes.types import LONGEST_SIDE, Fraction, LatentOffset, Mask, Strength
+
+AreaSide = Annotated[int, Int(64, LONGEST_SIDE, step=8)]
+Moment = Annotated[float, Float(0, 1, step=0.001)]
+MOST_CUES = 1000
+MOST_TOKENS = 100_000
 
 
-def embedding_finder(folders: Folders) -> Callable[[str], Path]:
-    """Prompts may leave out an embedding's suffix and its subfolder."""
-    files = cache(lambda: [PurePosixPath(name) for name in folders.names("embeddings")])
-
-    @cache
-    def find(name: str) -> Path:
-        wanted = "/" + name.replace("\\", "/")
-        spellings = {str(file): (f"/{file}", f"/{file.with_suffix('')}") for file in files()}
-        exact = [file for file, forms in spellings.items() if wanted in forms]
-        matches = exact or [file for file, forms in spellings.items() if any(form.endswith(wanted) for form in forms)]
-        if len({spellings[file][1] for file in matches}) > 1:
-            raise BadValue(f"embedding:{name} could be {' or '.join(matches)}; give its subfolder")
-        # One embedding often comes as both .pt and .safetensors.
-        return folders.find("embeddings", max(matches, key=lambda file: file.endswith(".safetensors"), default=name))
-
-    return find
+@node("ConditioningCombine", category="conditioning")
+def conditioning_combine(conditioning_1: Conditioning, conditioning_2: Conditioning) -> Conditioning:
+    """Denoise under both, and average the results where they overlap."""
+    if len(cues := conditioning_1.cues + conditioning_2.cues) > MOST_CUES:
+        raise ValueError(f"it would combine more than the limit of {MOST_CUES:,} prompts")
+    return Conditioning(cues)
 
 
-def embeddings_in(text: str, folders: Folders) -> list[Path]:
-    try:
-        spans = prompt.parse(text)
-    except ValueError as error:
-        raise BadValue(str(error)) from None
-    return list(map(embedding_finder(folders), (span.text for span in spans if span.is_embedding)))
+@node("ConditioningAverage", "ConditioningAverage ", category="conditioning")
+def conditioning_average(
+    conditioning_to: Conditioning, conditioning_from: Conditioning, conditioning_to_strength: Fraction = 1.0
+) -> Conditioning:
+    """Blend two encodings, token by token."""
+    other, share = _only_cue(conditioning_from, conditioning_to), conditioning_to_strength
+
+    def blended(cue: Cue) -> Cue:
+        context, shared = cue.context * share, min(cue.context.shape[1], other.context.shape[1])
+        context[:, :shared] += other.context[:, :shared] * (1 - share)
+        if cue.pooled is None or other.pooled is None:
+            return replace(cue, context=context)
+        return replace(cue, context=context, pooled=cue.pooled * share + other.pooled * (1 - share))
+
+    return Conditioning(tuple(map(blended, conditioning_to.cues)))
 
 
-Prompt = Annotated[str, TextNamingFiles(multiline=True, folder="embeddings", mentions=embeddings_in)]
+@node("ConditioningConcat", category="conditioning")
+def conditioning_concat(conditioning_to: Conditioning, conditioning_from: Conditioning) -> Conditioning:
+    """One encoding after the other, so that their words do not colour each other."""
+    added = _only_cue(conditioning_from, conditioning_to).context
+    if any(cue.context.shape[1] + added.shape[1] > MOST_TOKENS for cue in conditioning_to.cues):
+        raise ValueError(f"it would be longer than the limit of {MOST_TOKENS:,} tokens")
+    return Conditioning(
+        tuple(replace(cue, context=np.concatenate([cue.context, added], 1)) for cue in conditioning_to.cues)
+    )
 
 
-@node("CLIPTextEncode", "CLIPEncode", category="conditioning")
-def clip_text_encode(text: Prompt, clip: Clip, runtime: Runtime, context: Context) -> Conditioning:
-    """Encode a prompt of any length. It may hold (emphasis), (weights:1.3) and embedding:names."""
-    from latentloom.diffusion.text import encode
+def _only_cue(source: Conditioning, destination: Conditioning) -> Cue:
+    if len(source.cues) > 1:
+        raise ValueError("conditioning_from holds several combined prompts; link a single one")
+    if len(families := {cue.family for cue in source.cues + destination.cues}) > 1:
+        raise ValueError(f"the prompts were encoded for different families: {' and '.join(sorted(families))}")
+    return source.cues[0]
 
-    return encode(runtime.residency, clip, text, embedding_finder(context.folders))
+
+@node("ConditioningSetArea", category="conditioning")
+def conditioning_set_area(
+    conditioning: Conditioning,
+    width: AreaSide = 64,
+    height: AreaSide = 64,
+    x: LatentOffset = 0,
+    y: LatentOffset = 0,
+    strength: Strength = 1.0,
+) -> Conditioning:
+    """Confine a prompt to a rectangle."""
+    return conditioning.changed(area=(y // 8, x // 8, height // 8, width // 8), strength=strength, mask_sets_area=False)
+
+
+@node("ConditioningSetMask", category="conditioning")
+def conditioning_set_mask(
+    conditioning: Conditioning,
+    mask: Mask,
+    strength: Strength = 1.0,
+    set_cond_area: Literal["default", "mask bounds"] = "default",
+) -> Conditioning:
+    """Confine a prompt to a mask. With "mask bounds", the denoiser sees only the rectangle around it."""
+    return conditioning.changed(mask=mask * strength, mask_sets_area=set_cond_area != "default")
+
+
+@node("ConditioningSetTimestepRange", category="conditioning")
+def conditioning_set_timestep_range(conditioning: Conditioning, start: Moment = 0.0, end: Moment = 1.0) -> Conditioning:
+    """Confine a prompt to a part of the denoising, where 0 is its beginning and 1 its end."""
+    return conditioning.changed(span=(start, end))
+
+
+@node("ConditioningZeroOut", category="conditioning")
+def conditioning_zero_out(conditioning: Conditioning) -> Conditioning:
+    """An encoding of zeros."""
+
+    def zeroed(cue: Cue) -> Cue:
+        return replace(cue, context=cue.context * 0, pooled=None if cue.pooled is None else cue.pooled * 0)
+
+    return Conditioning(tuple(map(zeroed, conditioning.cues)))

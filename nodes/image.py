@@ -1,16 +1,19 @@
 """Pictures: loading, saving and simple changes."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from latentloom.diffusion.arrays import cycled
 from latentloom.engine import outputs, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
 from latentloom.engine.node import node
-from latentloom.nodes.types import BatchSize, FilePrefix, Image, Mask, Side, check_pixels
+from latentloom.nodes.types import BatchSize, FilePrefix, Image, Mask, Offset, Side, check_pixels
 
 
 @node("LoadImage", category="image", check=lambda values: pictures.check(values["image"]))
@@ -21,23 +24,37 @@ def load_image(image: Annotated[Path, File("input")]) -> tuple[Image, Mask]:
 
 
 @node("SaveImage", category="image")
-def save_image(*, images: Image, filename_prefix: FilePrefix = "Latentloom", context: Context) -> Saved:
-    """Write PNG files, each carrying the workflow, to the output folder."""
-    return _save(images, "output", filename_prefix, context, compress_level=4)
+def save_image(
+    *,
+    images: Image,
+    filename_prefix: FilePrefix = "Latentloom",
+    format: Literal["png", "jpeg", "webp"] | None = None,
+    quality: Annotated[int, Int(1, 100)] | None = None,
+    context: Context,
+) -> Saved:
+    """Write pictures that carry the workflow to the output folder: PNG, or JPEG or WebP (quality 90 unless set)."""
+    if format in ("jpeg", "webp"):
+        lossy = partial(pictures.encode_lossy, format_name=format, text=context.metadata(), quality=quality or 90)
+        return _save(images, "output", filename_prefix, {"jpeg": ".jpg", "webp": ".webp"}[format], lossy, context)
+    return _save(
+        images, "output", filename_prefix, ".png", partial(pictures.encode_png, text=context.metadata()), context
+    )
 
 
 @node("PreviewImage", category="image")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
-    return _save(images, "temp", "preview", context, compress_level=1)
+    quickly = partial(pictures.encode_png, text=context.metadata(), compress_level=1)
+    return _save(images, "temp", "preview", ".png", quickly, context)
 
 
-def _save(images: Image, folder: str, prefix: str, context: Context, compress_level: int) -> Saved:
+def _save(
+    images: Image, folder: str, prefix: str, suffix: str, encode: Callable[[Any], bytes], context: Context
+) -> Saved:
     files, now, (_, height, width, _) = [], datetime.now(), images.shape
     for number, image in enumerate(images):
-        data = pictures.encode_png(pictures.from_array(image), context.metadata(), compress_level)
         name = outputs.expand(prefix, now, width=width, height=height, batch_num=number)
-        files.append(outputs.save(context.folders, folder, name, ".png", data))
+        files.append(outputs.save(context.folders, folder, name, suffix, encode(pictures.from_array(image))))
     return Saved("images", tuple(files))
 
 
@@ -53,3 +70,44 @@ def empty_image(
 def image_invert(image: Image) -> Image:
     """The negative."""
     return 1 - image
+
+
+@node("ImageCompositeMasked", category="image")
+def image_composite_masked(
+    destination: Image,
+    source: Image,
+    x: Offset = 0,
+    y: Offset = 0,
+    resize_source: bool = False,
+    mask: Mask | None = None,
+) -> Image:
+    """Paste one picture on another through a mask. Outside the mask, no pixel changes."""
+    from latentloom.diffusion.resizing import composited
+
+    if destination.shape[-1] != source.shape[-1]:
+        opaque = np.concatenate([source, np.ones_like(source[..., :1])], -1)
+        source = opaque[..., : destination.shape[-1]]
+    planes = (picture.transpose(0, 3, 1, 2) for picture in (destination, source))
+    return composited(next(planes), next(planes), x, y, resize_source, mask).transpose(0, 2, 3, 1)
+
+
+@node("JoinImageWithAlpha", category="image")
+def join_image_with_alpha(image: Image, alpha: Mask) -> Image:
+    """Make a picture transparent where the mask is."""
+    from latentloom.diffusion.resizing import resize_mask
+
+    count, (_, height, width, _) = max(len(image), len(alpha)), image.shape
+    opacity = 1 - cycled(resize_mask(alpha, width, height), count)[..., None]
+    return np.concatenate([cycled(image, count)[..., :3], opacity], -1)
+
+
+@node("GetImageSize", category="image", outputs=("width", "height", "batch_size"))
+def get_image_size(image: Image) -> tuple[int, int, int]:
+    """A batch's size, as numbers for other nodes."""
+    return image.shape[2], image.shape[1], len(image)
+
+
+@node("PrimitiveInt", category="values")
+def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)] = 0) -> int:
+    """One whole number for several nodes."""
+    return value

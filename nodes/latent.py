@@ -1,17 +1,30 @@
-"""Latents: blank, from pixels, to pixels and to files."""
+"""Latents: blank, from and to pixels and files, in batches and pasted together."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import safetensors.numpy
+from latentloom.diffusion.arrays import cycled, inner_fade, overlap, pasted
+from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.values import Latent, Vae
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
-from latentloom.engine.inputs import Int
+from latentloom.engine.inputs import File, Int
 from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
-from latentloom.nodes.types import LONGEST_SIDE, BatchSize, FilePrefix, Image, check_pixels
+from latentloom.nodes.types import (
+    LONGEST_SIDE,
+    BatchSize,
+    FilePrefix,
+    Image,
+    LatentOffset,
+    Mask,
+    check_pixels,
+    check_size,
+)
 
 Size = Annotated[int, Int(16, LONGEST_SIDE, step=8)]
 
@@ -46,4 +59,82 @@ def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Laten
     data = safetensors.numpy.save(tensors, dict(context.metadata()))
     return Saved(
         "latents", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".latent", data),)
+    )
+
+
+@node("VAEDecodeTiled", category="latent")
+def vae_decode_tiled(
+    *,
+    samples: Latent,
+    vae: Vae,
+    tile_size: Annotated[int, Int(64, 4096, step=32)] = 512,
+    overlap: Annotated[int, Int(0, 4096, step=32)] = 64,
+    temporal_size: Annotated[int, Int(8, 4096, step=4)] = 64,
+    temporal_overlap: Annotated[int, Int(4, 4096, step=4)] = 8,
+    runtime: Runtime,
+    context: Context,
+) -> Image:
+    """Decode in overlapping tiles, in less memory. The temporal inputs are for video, and mean nothing for pictures."""
+    from latentloom.diffusion.vae import decode
+
+    return decode(runtime.residency, vae, samples, context.progress, (tile_size, min(overlap, tile_size // 4)))
+
+
+@node("LoadLatent", category="latent")
+def load_latent(latent: Annotated[Path, File("input")]) -> Latent:
+    """Read a .latent file."""
+    try:
+        with safetensors.safe_open(latent, "numpy") as file:
+            samples, is_unscaled = file.get_tensor("latent_tensor"), "latent_format_version_0" in file.keys()  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError) as error:
+        raise ValueError(f"{latent.name} is not a latent file, or is damaged ({error})") from None
+    if samples.ndim != 4 or not samples.size:
+        raise ValueError(f"{latent.name} holds a latent of shape {samples.shape}, which is not a batch of pictures")
+    return Latent(samples.astype(np.float32) / (1 if is_unscaled else SD1.latent_scale))
+
+
+@node("LatentFromBatch", category="latent")
+def latent_from_batch(samples: Latent, batch_index: Annotated[int, Int(0, 4095)] = 0, length: BatchSize = 1) -> Latent:
+    """Some of a batch. Each keeps the first noise that it would have had in the whole."""
+    count, mask = len(samples.samples), samples.noise_mask
+    chosen = slice(first := min(batch_index, count - 1), first + length)
+    indices = tuple(samples.batch_index or range(count))[chosen]
+    return Latent(samples.samples[chosen], None if mask is None else cycled(mask, count)[chosen], indices)
+
+
+@node("RepeatLatentBatch", category="latent")
+def repeat_latent_batch(samples: Latent, amount: Annotated[int, Int(1, 64)] = 1) -> Latent:
+    """The batch several times over. Each copy gets noise of its own."""
+    (count, _, height, width), indices = samples.samples.shape, samples.batch_index
+    check_size(8 * width, 8 * height, count * amount)
+    if indices:
+        stride = max(indices) - min(indices) + 1
+        indices = tuple(index + copy * stride for copy in range(amount) for index in indices)
+    return replace(samples, samples=cycled(samples.samples, count * amount), batch_index=indices)
+
+
+@node("LatentComposite", category="latent")
+def latent_composite(
+    samples_to: Latent, samples_from: Latent, x: LatentOffset = 0, y: LatentOffset = 0, feather: LatentOffset = 0
+) -> Latent:
+    """Paste one latent on another, fading its edges over `feather` pixels."""
+    window, _ = overlap(samples_to.samples, samples_from.samples, x // 8, y // 8)
+    opacity = inner_fade(window, samples_to.samples.shape[2:], (feather // 8,) * 2)[None]
+    return replace(samples_to, samples=pasted(samples_to.samples, samples_from.samples, x // 8, y // 8, opacity))
+
+
+@node("LatentCompositeMasked", category="latent")
+def latent_composite_masked(
+    destination: Latent,
+    source: Latent,
+    x: LatentOffset = 0,
+    y: LatentOffset = 0,
+    resize_source: bool = False,
+    mask: Mask | None = None,
+) -> Latent:
+    """Paste one latent on another through a mask."""
+    from latentloom.diffusion.resizing import composited
+
+    return replace(
+        destination, samples=composited(destination.samples, source.samples, x // 8, y // 8, resize_source, mask)
     )

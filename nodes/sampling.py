@@ -1,32 +1,18 @@
-"""Samplers."""
+"""The samplers that most workflows use."""
 
-import math
-import time
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from latentloom.diffusion.samplers import SAMPLERS
-from latentloom.diffusion.schedules import SCHEDULES
-from latentloom.diffusion.values import Array, Conditioning, Latent, Model
-from latentloom.engine import pictures
+from latentloom.diffusion.schedules import sigmas_for
+from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sigmas
 from latentloom.engine.context import Context
-from latentloom.engine.inputs import Choice, Float, Int
+from latentloom.engine.inputs import Int
 from latentloom.engine.node import node
+from latentloom.nodes.custom_sampling import SamplerName, ScheduleName, sampler_custom_advanced
 from latentloom.nodes.runtime import Runtime
-from latentloom.nodes.types import Seed
+from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
 
-SECONDS_BETWEEN_PREVIEWS = 0.25  # a preview makes a GPU wait
-
-
-class StepReporter:
-    def __init__(self, context: Context) -> None:
-        self.context, self.last_preview = context, -math.inf
-
-    def __call__(self, done: int, total: int, preview: Callable[[], Array] | None) -> None:
-        jpeg = None
-        if preview and (now := time.monotonic()) - self.last_preview > SECONDS_BETWEEN_PREVIEWS:
-            jpeg, self.last_preview = pictures.encode(pictures.from_array(preview()), "JPEG"), now
-        self.context.progress(done, total, jpeg)
+Step = Annotated[int, Int(0, 10000)]
 
 
 @node("KSampler", category="sampling")
@@ -34,19 +20,52 @@ def k_sampler(
     *,
     model: Model,
     seed: Seed = 0,
-    steps: Annotated[int, Int(1, 10000)] = 20,
-    cfg: Annotated[float, Float(0, 100, step=0.1)] = 8.0,
-    sampler_name: Annotated[str, Choice(tuple(SAMPLERS))] = "euler",
-    scheduler: Annotated[str, Choice(tuple(SCHEDULES))] = "normal",
+    steps: Steps = 20,
+    cfg: Cfg = 8.0,
+    sampler_name: SamplerName = "euler",
+    scheduler: ScheduleName = "normal",
     positive: Conditioning,
     negative: Conditioning,
     latent_image: Latent,
-    denoise: Annotated[float, Float(0, 1, step=0.01)] = 1.0,
+    denoise: Fraction = 1.0,
     runtime: Runtime,
     context: Context,
 ) -> Latent:
     """Add noise to a latent and remove it again, guided toward one prompt and away from the other."""
-    from latentloom.diffusion.sampling import Sampling, sample
+    sigmas = Sigmas(_sigmas(model, sampler_name, scheduler, steps, denoise))
+    guider, sampler = Guider(model, (positive, negative), (cfg,)), Sampler(sampler_name)
+    return sampler_custom_advanced.function(Noise(seed), guider, sampler, sigmas, latent_image, runtime, context)[0]
 
-    how = Sampling(seed, steps, cfg, sampler_name, scheduler, denoise)
-    return sample(runtime.residency, model, (positive, negative), latent_image, how, StepReporter(context))
+
+@node("KSamplerAdvanced", category="sampling")
+def k_sampler_advanced(
+    *,
+    model: Model,
+    add_noise: Literal["enable", "disable"] = "enable",
+    noise_seed: Seed = 0,
+    steps: Steps = 20,
+    cfg: Cfg = 8.0,
+    sampler_name: SamplerName = "euler",
+    scheduler: ScheduleName = "normal",
+    positive: Conditioning,
+    negative: Conditioning,
+    latent_image: Latent,
+    start_at_step: Step = 0,
+    end_at_step: Step = 10000,
+    return_with_leftover_noise: Literal["disable", "enable"] = "disable",
+    runtime: Runtime,
+    context: Context,
+) -> Latent:
+    """Run some of a schedule's steps, so that another sampler or model can take over."""
+    levels = _sigmas(model, sampler_name, scheduler, steps, 1)[: end_at_step + 1]
+    sigmas = Sigmas((levels if return_with_leftover_noise == "enable" else (*levels[:-1], 0.0))[start_at_step:])
+    noise, guider = Noise(noise_seed, add_noise == "enable"), Guider(model, (positive, negative), (cfg,))
+    return sampler_custom_advanced.function(
+        noise, guider, Sampler(sampler_name), sigmas, latent_image, runtime, context
+    )[0]
+
+
+def _sigmas(model: Model, sampler: str, schedule: str, steps: int, denoise: float) -> tuple[float, ...]:
+    from latentloom.diffusion.noise_levels import levels_of
+
+    return tuple(sigmas_for(schedule, levels_of(model.training), steps, denoise, SAMPLERS[sampler].skips_lowest_sigma))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from latentloom.diffusion.values import Array
 from latentloom.engine import limits
-from latentloom.engine.inputs import Int, Socket
+from latentloom.engine.inputs import Float, Int, Socket
 from latentloom.engine.outputs import Prefix
 
 LONGEST_SIDE = 16384
@@ -13,6 +13,12 @@ LONGEST_SIDE = 16384
 Image = Annotated[Array, Socket("IMAGE")]  # batch × height × width × channels, float32 in 0..1
 Mask = Annotated[Array, Socket("MASK")]  # batch × height × width, float32 in 0..1
 
+Offset = Annotated[int, Int(0, LONGEST_SIDE)]
+LatentOffset = Annotated[int, Int(0, LONGEST_SIDE, step=8)]
+Fraction = Annotated[float, Float(0, 1, step=0.01)]
+Strength = Annotated[float, Float(0, 10, step=0.01)]
+Steps = Annotated[int, Int(1, 10000)]
+Cfg = Annotated[float, Float(0, 100, step=0.1)]
 Side = Annotated[int, Int(1, LONGEST_SIDE)]
 BatchSize = Annotated[int, Int(1, 4096)]
 Seed = Annotated[int, Int(0, 2**64 - 1, is_seed=True)]
@@ -20,7 +26,10 @@ FilePrefix = Annotated[str, Prefix()]
 
 
 def check_pixels(values: Mapping[str, Any]) -> None:
-    width, height, count = (values.get(name, 1) for name in ("width", "height", "batch_size"))
+    check_size(*(values.get(name, 1) for name in ("width", "height", "batch_size")))
+
+
+def check_size(width: int, height: int, count: int) -> None:
     if width * height * count > limits.PIXELS:
         raise ValueError(
             f"{count} pictures of {width}×{height} exceed the limit of {limits.PIXELS:,} pixels in a batch"

@@ -33,6 +33,31 @@ def models(tmp_path_factory, tiny_weights):
     return folder
 
 
+@pytest.fixture(scope="session")
+def toolbox(tmp_path_factory, tiny_weights):
+    """One of every kind of model."""
+    folder = tmp_path_factory.mktemp("toolbox")
+    for name, tensors in {
+        "checkpoints/tiny": tiny_weights,
+        "checkpoints/other": standins.tiny_checkpoint("other"),
+        "checkpoints/inpaint": standins.taking(9, tiny_weights),
+        "checkpoints/edit": standins.taking(8, tiny_weights),
+        "checkpoints/xl": standins.tiny_checkpoint(layout="sdxl"),
+        "checkpoints/sd2": standins.tiny_open_clip_checkpoint(is_refiner=False),
+        "checkpoints/refiner": standins.tiny_open_clip_checkpoint(is_refiner=True),
+        "loras/lora": standins.tiny("lora"),
+        "loras/other": standins.tiny("lora", "other"),
+        "controlnet/control": standins.tiny("controlnet"),
+    }.items():
+        standins.write(tensors, folder / f"{name}.safetensors")
+    return folder
+
+
+@pytest.fixture
+def studio(tmp_path, toolbox):
+    return latentloom.Session(models=toolbox, data=tmp_path / "data", device="cpu", precision="fp32")
+
+
 @pytest.fixture
 def session(tmp_path, models):
     return latentloom.Session(models=models, data=tmp_path / "data", device="cpu", precision="fp32")

@@ -1,28 +1,25 @@
 """The mathematics, against independent references."""
 
 import copy
-import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from diffusers import DPMSolverMultistepScheduler, EulerDiscreteScheduler
+from diffusers import EulerDiscreteScheduler
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
 from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
 from latentloom.diffusion.cpu import attention, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser
-from latentloom.diffusion.noise_levels import NoiseLevels
+from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.samplers import SAMPLERS
-from latentloom.diffusion.schedules import SCHEDULES, sigmas_for
 from latentloom.diffusion.tokenizer import END, START, token_ids
-from latentloom.diffusion.values import Conditioning, Training
+from latentloom.diffusion.values import Conditioning, Cue, Guider, Latent, Training
 
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-LEVELS = NoiseLevels(Training())
+LEVELS = levels_of(Training())
 
 
 @pytest.fixture(scope="module")
@@ -40,45 +37,6 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
-def test_schedules_are_diffusers(schedule):
-    reference = EulerDiscreteScheduler(**BETAS, use_karras_sigmas=schedule == "karras")
-    reference.set_timesteps(10)
-    assert relative_error(sigmas_for(schedule, LEVELS, 10, 1), reference.sigmas) < 1e-3
-
-
-@given(st.sampled_from(list(SCHEDULES)), st.integers(1, 60), st.floats(1e-9, 1))
-def test_schedules_fall_to_zero_in_the_steps_asked_for(schedule, steps, denoise):
-    sigmas = sigmas_for(schedule, LEVELS, steps, denoise)
-    assert len(sigmas) == steps + 1
-    assert sigmas == sorted(sigmas, reverse=True)
-    assert sigmas[-2] > sigmas[-1] == 0
-
-
-def gaussian_denoiser(x, sigma):
-    """Exact for data drawn from N(0, 1)."""
-    return x / (1 + sigma**2)
-
-
-@pytest.mark.parametrize("name", SAMPLERS)
-def test_samplers_turn_noise_into_the_data_distribution(name):
-    sigmas = sigmas_for("karras", LEVELS, 300, 1)
-    x = torch.randn(50_000) * math.hypot(sigmas[0], 1)
-    *_, result = SAMPLERS[name](gaussian_denoiser, x, sigmas, lambda: torch.randn_like(x))
-    assert result.std() == pytest.approx(1, abs=0.02)
-
-
-def test_dpmpp_2m_is_diffusers():
-    reference = DPMSolverMultistepScheduler(**BETAS, use_karras_sigmas=True, prediction_type="sample")
-    reference.set_timesteps(8)
-    sigmas, start = reference.sigmas.tolist(), torch.randn(1, 4, 2, 2)
-    x = start / math.hypot(sigmas[0], 1)
-    for timestep, sigma in zip(reference.timesteps, sigmas, strict=False):
-        x = reference.step(gaussian_denoiser(x * math.hypot(sigma, 1), sigma), timestep, x).prev_sample
-    *_, ours = SAMPLERS["dpmpp_2m"](gaussian_denoiser, start, sigmas, None)
-    assert relative_error(ours, x) < 1e-5
-
-
 @pytest.mark.parametrize(("prediction", "name"), [("eps", "epsilon"), ("v", "v_prediction")])
 @pytest.mark.parametrize("windows", [(1, 1), (2, 1), (1, 5)])
 def test_guidance_is_a_plain_unets(tiny, residency, prediction, name, windows):
@@ -88,7 +46,8 @@ def test_guidance_is_a_plain_unets(tiny, residency, prediction, name, windows):
     scheduler.set_timesteps(5)
     toward, away = (unet(scheduler.scale_model_input(x, 999.0), 999, c.expand(2, -1, -1)).sample for c in contexts)
     expected = scheduler.step(away + 7 * (toward - away), 999.0, x).pred_original_sample
-    denoise = GuidedDenoiser(residency, model, *(Conditioning("SD 1.x", c.numpy()) for c in contexts), 7)
+    prompts = tuple(Conditioning((Cue("SD 1.x", context.numpy()),)) for context in contexts)
+    denoise = GuidedDenoiser(residency, Guider(model, prompts, (7,)), Latent(x.numpy()))
     assert relative_error(denoise(x, LEVELS.highest), expected) < 1e-4
 
 
@@ -141,7 +100,7 @@ def test_token_ids_are_clips():
 
 
 def test_text_encoding_is_transformers(tiny, residency):
-    encoder, ids = networks.load(tiny[1].network).float(), [START, *token_ids("a red fox")]
+    encoder, ids = networks.load(tiny[1].networks[0]).float(), [START, *token_ids("a red fox")]
     expected = encoder(torch.tensor([ids + [END] * (77 - len(ids))]), position_ids=torch.arange(77)[None])[0]
     assert relative_error(text.encode(residency, tiny[1], "a red fox", None).context, expected) < 1e-5
 

@@ -22,8 +22,12 @@ UNET = "model.diffusion_model."
 def diffusers_folder(tmp_path_factory, models):
     folder = tmp_path_factory.mktemp("diffusers") / "tiny"
     parts = checkpoint.describe(models / "checkpoints" / "tiny.safetensors")
-    for name, part in zip(("unet", "text_encoder", "vae"), parts, strict=True):
-        networks.load(part.network).save_pretrained(folder / name, variant="fp16" if name == "unet" else None)
+    for name, network in {
+        "unet": parts[0].network,
+        "text_encoder": parts[1].networks[0],
+        "vae": parts[2].network,
+    }.items():
+        networks.load(network).save_pretrained(folder / name, variant="fp16" if name == "unet" else None)
     (folder / "scheduler").mkdir()
     (folder / "scheduler" / "scheduler_config.json").write_text(
         '{"beta_start": 0.00085, "beta_schedule": "scaled_linear"}'
@@ -85,10 +89,10 @@ def without(weights, part):
         (lambda w: without(without(w, UNET), "cond_stage"), "it is a VAE"),
         (lambda w: without(w, "first_stage"), "node decode .*without a VAE"),
         (lambda w: without(w, "cond_stage"), "without a text encoder"),
-        (lambda w: without(w, UNET + "out.0.bias"), "lacks conv_norm_out.bias"),
+        (lambda w: without(w, UNET + "out.0.bias"), "lacks out.0.bias"),
         (lambda w: w | {UNET + "extra.weight": np.ones(1)}, "has no use for .*extra.weight"),
         (lambda w: w | {UNET + "out.0.bias": np.ones(7)}, "wrong shape in .*out.0.bias"),
-        (lambda w: w | {UNET + "input_blocks.0.0.weight": np.ones((32, 9, 3, 3))}, "an inpainting model"),
+        (lambda w: w | {UNET + "input_blocks.0.0.weight": np.ones((32, 7, 3, 3))}, "takes 7 channels"),
         (lambda w: w | {UNET + "out.2.bias": np.full(4, np.nan)}, "node sampler .*NaN"),
         (lambda w: w | {"first_stage_model.decoder.conv_out.bias": np.full(3, np.inf)}, "node decode .*NaN"),
     ],

@@ -21,16 +21,17 @@ pytestmark = pytest.mark.parity
 def full_size(tmp_path_factory):
     data = tmp_path_factory.mktemp("parity")
     shutil.copytree(PARITY / "inputs", data / "input")
-    standins.write(standins.full_checkpoint(), data / "models/checkpoints/standin-sd15.safetensors")
-    standins.write(
-        {"emb_params": standins.weight("embedding", (3, 768))}, data / "models/embeddings/standin.safetensors"
-    )
     yield latentloom.Session(data=data, device="cpu", precision="fp32")
     shutil.rmtree(data)
 
 
 @pytest.mark.parametrize("case", sorted(path.stem for path in PARITY.glob("cases/*.json")))
 def test_result_is_comfyuis(full_size, case):
+    text = (PARITY / "cases" / f"{case}.json").read_text(encoding="utf-8")
+    for name, build in standins.FULL_SIZE.items():
+        is_needed = Path(name).name in text or ("embedding:" in text and "embeddings" in name)
+        if is_needed and not (path := full_size.settings.models / name).exists():
+            standins.write(build(), path)
     program, expected = (
         full_size.validate(PARITY / "cases" / f"{case}.json"),
         np.load(PARITY / "expected" / f"{case}.npy"),

@@ -1,4 +1,4 @@
-"""Layers whose weights are put in oneDNN's blocked layout once, not on every call. torch.compile uses the same calls."""
+"""Layers whose weights are put in oneDNN's blocked layout once, not on every call, as torch.compile does."""
 
 import torch
 from torch import Tensor, nn

@@ -48,7 +48,7 @@ def write(program: Program) -> dict[str, Any]:
             for name, value in step.literals.items()
             if value is not None
         }
-        document[step.id] = {"class_type": step.type.name, "inputs": inputs | step.links}
+        document[step.id] = {"class_type": step.type.name, "inputs": {**inputs, **step.links}}
         if node.title:
             document[step.id]["_meta"] = {"title": node.title}
     return document

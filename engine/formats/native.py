@@ -46,11 +46,11 @@ def _value(name: str, value: object) -> object:
 
 
 def _targets(name: str, to: object, nodes: Mapping[str, Node]) -> tuple[Target, ...]:
-    texts = to if isinstance(to, list) and to else [to]
+    texts: list[Any] = to if isinstance(to, list) and to else [to]
     for text in texts:
-        if not isinstance(text, str) or Target.parse(text).node not in nodes:
+        if not isinstance(text, str) or Target.parse(text, nodes).node not in nodes:
             raise BadValue(f"sends its input {name} to {brief(text)}, which is not NODE.INPUT for any of its nodes")
-    return tuple(map(Target.parse, texts))
+    return tuple(Target.parse(text, nodes) for text in texts)
 
 
 def write(graph: Graph) -> dict[str, Any]:

@@ -176,9 +176,9 @@ class JobService:
         return None
 
     def _dispatch(self) -> None:
-        if self.running or self.is_paused or not self._worker or not (first := self.store.queued(1)):
+        if self.running or self.is_paused or not self._worker or not (first := self.store.next_queued()):
             return
-        job = replace(first[0], state=State.RUNNING, started=time.time())
+        job = replace(first, state=State.RUNNING, started=time.time())
         try:
             self.store.save(job)
         except Refused as error:

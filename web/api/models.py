@@ -63,10 +63,10 @@ class Progress(BaseModel):
 class Output(BaseModel):
     node_id: str
     name: str
-    type: Literal["image", "latent"]
+    type: Literal["image", "latent", "file"]
     content_type: str
     url: str
-    data_base64: str | None = Field(None, description="The file itself, in the reply of POST /v1/run.")
+    data_base64: str | None = Field(default=None, description="The file itself, in the reply of POST /v1/run.")
 
 
 class NodeReport(BaseModel):

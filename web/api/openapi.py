@@ -90,7 +90,7 @@ def _describe(operation: Operation) -> dict[str, Any]:
         str(status): {"description": HTTPStatus(status).phrase, "content": _content(*kinds)}
         for status, kinds in operation.replies.items()
     }
-    described = {
+    described: dict[str, Any] = {
         "operationId": operation.handler.__name__,
         "description": inspect.getdoc(operation.handler),
         "parameters": parameters,

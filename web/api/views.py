@@ -1,6 +1,6 @@
 """A job as our API shows it."""
 
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from latentloom.engine import pictures
@@ -8,6 +8,8 @@ from latentloom.engine.events import Saved
 from latentloom.engine.jobs.job import Job, Report, State
 from latentloom.engine.jobs.store import Store
 from latentloom.web.api import models
+
+TYPES: dict[str, Literal["image", "latent"]] = {"images": "image", "latents": "latent"}
 
 
 def job_view(job: Job, store: Store) -> models.Job:
@@ -49,7 +51,7 @@ def output_views(node: str, saved: Saved) -> list[models.Output]:
         models.Output(
             node_id=node,
             name=file.filename,
-            type="image" if saved.kind == "images" else "latent",
+            type=TYPES.get(saved.kind, "file"),
             content_type=pictures.media_type(file.filename),
             url=f"/view?{urlencode(vars(file))}",
         )

@@ -21,7 +21,23 @@ routes = web.RouteTableDef()
 
 PROTOCOL_VERSION = "0.3.64"  # of the ComfyUI whose protocol this is
 FEATURES = {"supports_preview_metadata": False, "max_upload_size": limits.UPLOAD_BYTES}
-MODEL_FOLDERS = ["checkpoints", "clip_vision", "configs", "controlnet", "diffusers", "diffusion_models", "embeddings", "gligen", "hypernetworks", "loras", "style_models", "text_encoders", "upscale_models", "vae", "vae_approx"]
+MODEL_FOLDERS = [
+    "checkpoints",
+    "clip_vision",
+    "configs",
+    "controlnet",
+    "diffusers",
+    "diffusion_models",
+    "embeddings",
+    "gligen",
+    "hypernetworks",
+    "loras",
+    "style_models",
+    "text_encoders",
+    "upscale_models",
+    "vae",
+    "vae_approx",
+]
 
 installed = cache(version)
 

@@ -18,7 +18,7 @@ def refusal(code: str, message: str, problems: Sequence[Problem]) -> dict[str, A
     node_errors: dict[str, Any] = {}
     for problem in problems:
         if problem.node is not None:
-            blank = {"errors": [], "dependent_outputs": [], "class_type": problem.node_type}
+            blank: dict[str, Any] = {"errors": [], "dependent_outputs": [], "class_type": problem.node_type}
             error = {"type": problem.code, "message": problem.message, "details": problem.input or ""}
             extra = {"input_name": problem.input} if problem.input else {}
             node_errors.setdefault(problem.node, blank)["errors"].append(error | {"extra_info": extra})

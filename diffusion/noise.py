@@ -1,0 +1,32 @@
+"""A seed's noise, drawn as ComfyUI draws it."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from latentloom.diffusion.samplers.steps import Noise
+from torch import Tensor
+
+
+def first_noise(shape: Sequence[int], seed: int, batch_index: Sequence[int] | None = None) -> Tensor:
+    """On the CPU, so that it is the same on every device."""
+    generator = torch.Generator().manual_seed(seed)
+    if batch_index is None:
+        return torch.randn(tuple(shape), generator=generator)
+    wanted, drawn = set(batch_index), {}
+    for index in range(max(wanted) + 1):
+        noise = torch.randn(tuple(shape[1:]), generator=generator)
+        if index in wanted:
+            drawn[index] = noise
+    return torch.stack([drawn[index] for index in batch_index])
+
+
+def noise_source(kind: str, x: Tensor, sigmas: Sequence[float], seed: int) -> Noise:
+    if kind == "white" or sigmas[1] == 0:
+        generator = torch.Generator(x.device).manual_seed(seed)
+        return lambda sigma, target: torch.randn(x.shape, generator=generator, device=x.device)
+    from torchsde import BrownianTree
+
+    device = "cpu" if kind == "brownian" else x.device
+    path = BrownianTree(sigmas[-1] or sigmas[-2], torch.zeros(x.shape, device=device), sigmas[0], entropy=seed)
+    return lambda sigma, target: -path(target, sigma).to(x.device) / math.sqrt(sigma - target)

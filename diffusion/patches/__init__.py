@@ -1,0 +1,1 @@
+"""Changes to a network's weights, one file for each kind."""

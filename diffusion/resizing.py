@@ -1,0 +1,55 @@
+"""Resizing batches of shape batch × channels × height × width."""
+
+import numpy as np
+import torch
+from latentloom.diffusion.arrays import pasted
+from latentloom.diffusion.values import Array
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+
+def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop: bool = False) -> Array:
+    """With `crop`, the middle is first cut to the new proportions."""
+    if crop:
+        old_height, old_width = batch.shape[-2:]
+        top = min(max(0, round((old_height - old_width * height / width) / 2)), (old_height - 1) // 2)
+        left = min(max(0, round((old_width - old_height * width / height) / 2)), (old_width - 1) // 2)
+        batch = batch[..., top : old_height - top, left : old_width - left]
+    if batch.shape[-2:] == (height, width):
+        return batch
+    if method == "lanczos":
+        return np.stack([_lanczos(picture, width, height) for picture in batch])
+    if method == "bislerp":
+        return _slerp_last_axis(_slerp_last_axis(torch.tensor(batch), width).mT, height).mT.numpy()
+    return functional.interpolate(torch.tensor(batch), (height, width), mode=method).numpy()
+
+
+def resize_mask(mask: Array, width: int, height: int, crop: bool = False) -> Array:
+    return resize(mask[:, None], width, height, crop=crop)[:, 0]
+
+
+def composited(destination: Array, source: Array, left: int, top: int, fills: bool, mask: Array | None) -> Array:
+    """Paste through a mask of any size. With `fills`, the source is first stretched to the destination's size."""
+    height, width = (destination if fills else source).shape[-2:]
+    opacity = None if mask is None else resize_mask(mask, width, height)
+    return pasted(destination, resize(source, width, height), left, top, opacity)
+
+
+def _lanczos(picture: Array, width: int, height: int) -> Array:
+    """Through 8 bits, as in ComfyUI."""
+    image = Image.fromarray((picture.transpose(1, 2, 0) * 255).clip(0, 255).astype(np.uint8))
+    return np.asarray(image.resize((width, height), Image.Resampling.LANCZOS), np.float32).transpose(2, 0, 1) / 255
+
+
+def _slerp_last_axis(x: Tensor, size: int) -> Tensor:
+    """Like bilinear, but each pixel's vector of channels turns from one neighbour's to the other's."""
+    places = functional.interpolate(torch.arange(x.shape[-1]).float()[None, None], size, mode="linear")[0, 0]
+    share, before = places.frac(), places.long()
+    start, end = x[..., before], x[..., (before + 1).clamp(max=x.shape[-1] - 1)]
+    from_direction, to_direction = functional.normalize(start), functional.normalize(end)
+    cosine = (from_direction * to_direction).sum(1, keepdim=True)
+    angle = cosine.acos()
+    direction = (((1 - share) * angle).sin() * from_direction + (share * angle).sin() * to_direction) / angle.sin()
+    turned = direction * start.norm(dim=1, keepdim=True).lerp(end.norm(dim=1, keepdim=True), share)
+    return torch.where(cosine > 1 - 1e-5, start, torch.where(cosine < 1e-5 - 1, start.lerp(end, share), turned))

@@ -1,0 +1,140 @@
+"""A sampling run put together from its parts."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from latentloom.diffusion import schedules
+from latentloom.diffusion.samplers import SAMPLERS
+from latentloom.diffusion.values import Array, Conditioning, Guider, Latent, Model, Noise, Sampler, Sigmas
+from latentloom.engine import pictures
+from latentloom.engine.context import Context
+from latentloom.engine.inputs import Choice, Int
+from latentloom.engine.node import node
+from latentloom.nodes.runtime import Runtime
+from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
+
+SamplerName = Annotated[str, Choice(tuple(SAMPLERS))]
+ScheduleName = Annotated[str, Choice(tuple(schedules.SCHEDULES))]
+
+CATEGORY = "custom sampling"
+RESULTS = ("output", "denoised_output")
+SECONDS_BETWEEN_PREVIEWS = 0.25  # a preview makes a GPU wait
+
+
+class StepReporter:
+    def __init__(self, context: Context) -> None:
+        self.context, self.last_preview = context, -math.inf
+
+    def __call__(self, done: int, total: int, preview: Callable[[], Array] | None) -> None:
+        jpeg = None
+        if preview and (now := time.monotonic()) - self.last_preview > SECONDS_BETWEEN_PREVIEWS:
+            jpeg, self.last_preview = pictures.encode(pictures.from_array(preview()), "JPEG"), now
+        self.context.progress(done, total, jpeg)
+
+
+@node("SamplerCustomAdvanced", category=CATEGORY, outputs=RESULTS)
+def sampler_custom_advanced(
+    noise: Noise,
+    guider: Guider,
+    sampler: Sampler,
+    sigmas: Sigmas,
+    latent_image: Latent,
+    runtime: Runtime,
+    context: Context,
+) -> tuple[Latent, Latent]:
+    """Sample. The second result is the last guess at the clean latent."""
+    from latentloom.diffusion.sampling import sample
+
+    return sample(runtime.residency, guider, sampler, sigmas.levels, noise, latent_image, StepReporter(context))
+
+
+@node("SamplerCustom", category=CATEGORY, outputs=RESULTS)
+def sampler_custom(
+    *,
+    model: Model,
+    add_noise: bool = True,
+    noise_seed: Seed = 0,
+    cfg: Cfg = 8.0,
+    positive: Conditioning,
+    negative: Conditioning,
+    sampler: Sampler,
+    sigmas: Sigmas,
+    latent_image: Latent,
+    runtime: Runtime,
+    context: Context,
+) -> tuple[Latent, Latent]:
+    """The same, with the noise and the guidance set here."""
+    noise, guider = Noise(noise_seed, add_noise), Guider(model, (positive, negative), (cfg,))
+    return sampler_custom_advanced.function(noise, guider, sampler, sigmas, latent_image, runtime, context)
+
+
+@node("RandomNoise", category=CATEGORY)
+def random_noise(noise_seed: Seed = 0) -> Noise:
+    """A seed's noise."""
+    return Noise(noise_seed)
+
+
+@node("KSamplerSelect", category=CATEGORY)
+def k_sampler_select(sampler_name: SamplerName = "euler") -> Sampler:
+    """A sampler by its name."""
+    return Sampler(sampler_name)
+
+
+@node("SamplerDDIM", category=CATEGORY)
+def sampler_ddim(eta: Fraction = 0.0) -> Sampler:
+    """DDIM, from deterministic at an eta of 0 to DDPM at 1."""
+    return Sampler("ddim", eta)
+
+
+@node("BasicGuider", category=CATEGORY)
+def basic_guider(model: Model, conditioning: Conditioning) -> Guider:
+    """One prompt, and no guidance."""
+    return Guider(model, (conditioning, Conditioning(())), (1,))
+
+
+@node("CFGGuider", category=CATEGORY)
+def cfg_guider(model: Model, positive: Conditioning, negative: Conditioning, cfg: Cfg = 8.0) -> Guider:
+    """Classifier-free guidance."""
+    return Guider(model, (positive, negative), (cfg,))
+
+
+@node("DualCFGGuider", category=CATEGORY)
+def dual_cfg_guider(
+    model: Model,
+    cond1: Conditioning,
+    cond2: Conditioning,
+    negative: Conditioning,
+    cfg_conds: Cfg = 8.0,
+    cfg_cond2_negative: Cfg = 8.0,
+    style: Literal["regular", "nested"] = "regular",
+) -> Guider:
+    """Guidance from the negative to cond2 and from there to cond1, as InstructPix2Pix wants."""
+    return Guider(model, (cond1, cond2, negative), (cfg_conds, cfg_cond2_negative), style == "nested")
+
+
+@node("BasicScheduler", category=CATEGORY)
+def basic_scheduler(
+    model: Model, scheduler: ScheduleName = "simple", steps: Steps = 20, denoise: Fraction = 1.0
+) -> Sigmas:
+    """One of KSampler's schedules."""
+    from latentloom.diffusion.noise_levels import levels_of
+
+    return Sigmas(tuple(schedules.sigmas_for(scheduler, levels_of(model.training), steps, denoise)))
+
+
+@node("SDTurboScheduler", category=CATEGORY)
+def sd_turbo_scheduler(model: Model, steps: Annotated[int, Int(1, 10)] = 1, denoise: Fraction = 1.0) -> Sigmas:
+    """The schedule of SD Turbo and SDXL Turbo."""
+    from latentloom.diffusion.noise_levels import levels_of
+
+    return Sigmas(tuple(schedules.turbo(levels_of(model.training), steps, denoise)))
+
+
+@node("AlignYourStepsScheduler", category=CATEGORY)
+def align_your_steps_scheduler(
+    model_type: Literal["SD1", "SDXL"] = "SD1", steps: Steps = 10, denoise: Fraction = 1.0
+) -> Sigmas:
+    """A schedule that was optimised for about ten steps."""
+    return Sigmas(tuple(schedules.aligned(schedules.ALIGNED[model_type], steps, denoise)))

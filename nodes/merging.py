@@ -1,0 +1,108 @@
+"""Mixing models, and saving the result."""
+
+from typing import Annotated
+
+from latentloom.diffusion.values import Clip, Model, Vae
+from latentloom.engine import outputs
+from latentloom.engine.atomic import replacing
+from latentloom.engine.context import Context
+from latentloom.engine.events import Saved
+from latentloom.engine.inputs import Float
+from latentloom.engine.node import Input, node
+from latentloom.nodes.types import FilePrefix, Fraction
+
+Multiplier = Annotated[float, Float(-10, 10, step=0.01)]
+SDXL_BLOCKS = (
+    "time_embed.",
+    "label_emb.",
+    *(
+        f"{part}.{i}"
+        for part, count in (("input_blocks", 9), ("middle_block", 3), ("output_blocks", 9))
+        for i in range(count)
+    ),
+    "out.",
+)
+
+
+def _models(model1: Model, model2: Model, shares: dict[str, tuple[float, float]]) -> Model:
+    from latentloom.diffusion.patching import merged_models
+
+    return merged_models(model1, model2, shares)
+
+
+def _clips(clip1: Clip, clip2: Clip, own: float, theirs: float) -> Clip:
+    from latentloom.diffusion.patching import merged_clips
+
+    return merged_clips(clip1, clip2, {"": (own, theirs)})
+
+
+def _by_ratios(model1: Model, model2: Model, ratios: dict[str, float]) -> Model:
+    return _models(model1, model2, {prefix: (ratio, 1 - ratio) for prefix, ratio in ratios.items()})
+
+
+@node("ModelMergeSimple", category="merging", runs_early=True)
+def model_merge_simple(model1: Model, model2: Model, ratio: Fraction = 1.0) -> Model:
+    """ratio × model1 + (1 − ratio) × model2."""
+    return _by_ratios(model1, model2, {"": ratio})
+
+
+@node("ModelMergeBlocks", category="merging", runs_early=True)
+def model_merge_blocks(
+    model1: Model, model2: Model, input: Fraction = 1.0, middle: Fraction = 1.0, out: Fraction = 1.0
+) -> Model:
+    """The same with a ratio for each third of the UNet."""
+    return _by_ratios(model1, model2, {"": input, "middle": middle, "out": out})
+
+
+@node(
+    "ModelMergeSDXL",
+    category="merging",
+    runs_early=True,
+    more_inputs=dict.fromkeys(SDXL_BLOCKS, Input(Float(0, 1, step=0.01), 1.0)),
+)
+def model_merge_sdxl(model1: Model, model2: Model, **ratios: float) -> Model:
+    """The same with a ratio for each of SDXL's blocks."""
+    return _by_ratios(model1, model2, {"": ratios["time_embed."], **ratios})
+
+
+@node("ModelMergeAdd", category="merging", runs_early=True)
+def model_merge_add(model1: Model, model2: Model) -> Model:
+    """model1 + model2."""
+    return _models(model1, model2, {"": (1, 1)})
+
+
+@node("ModelMergeSubtract", category="merging", runs_early=True)
+def model_merge_subtract(model1: Model, model2: Model, multiplier: Multiplier = 1.0) -> Model:
+    """multiplier × (model1 − model2)."""
+    return _models(model1, model2, {"": (multiplier, -multiplier)})
+
+
+@node("CLIPMergeAdd", category="merging", runs_early=True)
+def clip_merge_add(clip1: Clip, clip2: Clip) -> Clip:
+    """clip1 + clip2."""
+    return _clips(clip1, clip2, 1, 1)
+
+
+@node("CLIPMergeSubtract", category="merging", runs_early=True)
+def clip_merge_subtract(clip1: Clip, clip2: Clip, multiplier: Multiplier = 1.0) -> Clip:
+    """multiplier × (clip1 − clip2)."""
+    return _clips(clip1, clip2, multiplier, -multiplier)
+
+
+@node("CheckpointSave", category="merging")
+def checkpoint_save(
+    *, model: Model, clip: Clip, vae: Vae, filename_prefix: FilePrefix = "checkpoints/Latentloom", context: Context
+) -> Saved:
+    """Write a single-file checkpoint, with its LoRAs and merges applied, to the output folder."""
+    from latentloom.diffusion.saving import save
+
+    # An empty file holds the name while the weights are written beside it.
+    file = outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".safetensors", b"")
+    path = outputs.path_of(context.folders, file)
+    try:
+        with replacing(path) as partial:
+            save(model, clip, vae, partial, context.metadata())
+    except BaseException:
+        path.unlink()
+        raise
+    return Saved("checkpoints", (file,))

@@ -1,0 +1,102 @@
+"""Prompts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from latentloom.diffusion import prompt
+from latentloom.diffusion.values import Clip, Conditioning
+from latentloom.engine.context import Context
+from latentloom.engine.errors import BadValue
+from latentloom.engine.folders import Folders
+from latentloom.engine.inputs import Float, Int, TextNamingFiles
+from latentloom.engine.node import node
+from latentloom.nodes.runtime import Runtime
+from latentloom.nodes.types import Offset
+
+
+def embedding_finder(folders: Folders) -> Callable[[str], Path]:
+    """Prompts may leave out an embedding's suffix and its subfolder."""
+    files = cache(lambda: [PurePosixPath(name) for name in folders.names("embeddings")])
+
+    @cache
+    def find(name: str) -> Path:
+        wanted = "/" + name.replace("\\", "/")
+        spellings = {str(file): (f"/{file}", f"/{file.with_suffix('')}") for file in files()}
+        exact = [file for file, forms in spellings.items() if wanted in forms]
+        matches = exact or [file for file, forms in spellings.items() if any(form.endswith(wanted) for form in forms)]
+        if len({spellings[file][1] for file in matches}) > 1:
+            raise BadValue(f"embedding:{name} could be {' or '.join(matches)}; give its subfolder")
+        # One embedding often comes as both .pt and .safetensors.
+        return folders.find("embeddings", max(matches, key=lambda file: file.endswith(".safetensors"), default=name))
+
+    return find
+
+
+def embeddings_in(text: str, folders: Folders) -> list[Path]:
+    try:
+        spans = prompt.parse(text)
+    except ValueError as error:
+        raise BadValue(str(error)) from None
+    return list(map(embedding_finder(folders), (span.text for span in spans if span.is_embedding)))
+
+
+Prompt = Annotated[str, TextNamingFiles(multiline=True, folder="embeddings", mentions=embeddings_in)]
+
+
+@node("CLIPTextEncode", "CLIPEncode", category="conditioning")
+def clip_text_encode(text: Prompt, clip: Clip, runtime: Runtime, context: Context) -> Conditioning:
+    """Encode a prompt of any length. It may hold (emphasis), (weights:1.3) and embedding:names."""
+    from latentloom.diffusion.text import encode
+
+    return Conditioning((encode(runtime.residency, clip, text, embedding_finder(context.folders)),))
+
+
+@node("CLIPTextEncodeSDXL", category="conditioning")
+def clip_text_encode_sdxl(
+    *,
+    clip: Clip,
+    width: Offset = 1024,
+    height: Offset = 1024,
+    crop_w: Offset = 0,
+    crop_h: Offset = 0,
+    target_width: Offset = 1024,
+    target_height: Offset = 1024,
+    text_g: Prompt,
+    text_l: Prompt,
+    runtime: Runtime,
+    context: Context,
+) -> Conditioning:
+    """A prompt for each of SDXL's two text encoders, and the size and crop that the picture should seem to have."""
+    from latentloom.diffusion.text import encode
+
+    if not clip.family.startswith("SDXL"):
+        raise ValueError(f"this node is for SDXL, but the text encoder is {clip.family}'s; use CLIPTextEncode")
+    cue = encode(runtime.residency, clip, text_g, embedding_finder(context.folders), {"clip_l": text_l})
+    sizes = {"width": width, "height": height, "crop_w": crop_w, "crop_h": crop_h}
+    sizes |= {"target_width": target_width, "target_height": target_height}
+    return Conditioning((replace(cue, sizes=tuple(sizes.items())),))
+
+
+@node("CLIPTextEncodeSDXLRefiner", category="conditioning")
+def clip_text_encode_sdxl_refiner(
+    *,
+    ascore: Annotated[float, Float(0, 1000, step=0.01)] = 6.0,
+    width: Offset = 1024,
+    height: Offset = 1024,
+    text: Prompt,
+    clip: Clip,
+    runtime: Runtime,
+    context: Context,
+) -> Conditioning:
+    """A prompt for SDXL's refiner, with the aesthetic score to aim at."""
+    sizes = {"aesthetic_score": ascore, "width": width, "height": height}
+    return clip_text_encode.function(text, clip, runtime, context).changed(sizes=tuple(sizes.items()))
+
+
+@node("CLIPSetLastLayer", category="conditioning", runs_early=True)
+def clip_set_last_layer(clip: Clip, stop_at_clip_layer: Annotated[int, Int(-24, -1)] = -1) -> Clip:
+    """Clip skip: use an earlier layer of the text encoder. -1 is the last."""
+    return replace(clip, layer=stop_at_clip_layer)

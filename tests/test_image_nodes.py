@@ -1,0 +1,115 @@
+"""The nodes that need no model."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import ROOT, api, plain
+from hypothesis import given
+from hypothesis import strategies as st
+from latentloom.diffusion.tiling import tiled
+from latentloom.diffusion.values import Latent
+from latentloom.nodes import BUILT_IN
+from PIL import Image
+from scipy import ndimage
+
+from latentloom import LatentloomError
+from latentloom.cli import main
+
+SIDES = st.integers(1, 24)
+
+
+def call(name, *arguments, **options):
+    return BUILT_IN[name].function(*arguments, **options)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+@given(SIDES, SIDES, st.integers(-30, 30), st.booleans())
+def test_growing_a_mask_is_repeated_dilation(height, width, expand, is_tapered):
+    expected = mask = noise(2, height, width) ** 4
+    for _ in range(abs(expand)):
+        footprint = ndimage.generate_binary_structure(2, 1 if is_tapered else 2)[None]
+        expected = (ndimage.grey_dilation if expand > 0 else ndimage.grey_erosion)(expected, footprint=footprint)
+    assert np.array_equal(call("GrowMask", mask, expand, is_tapered), expected)
+
+
+@given(SIDES, SIDES, st.integers(4, 12), st.integers(0, 3), st.integers(1, 3))
+def test_tiles_add_up_to_the_whole(height, width, tile, overlap, scale):
+    def enlarge(batch):
+        return batch.repeat(scale, 2).repeat(scale, 3)
+
+    batch = noise(2, 3, height, width)
+    assert np.allclose(tiled(enlarge, batch, tile, overlap, lambda *_: None), enlarge(batch), atol=1e-6)
+
+
+@given(SIDES, SIDES, st.integers(0, 30), st.integers(0, 30))
+def test_pasting_anywhere_changes_only_the_overlap(height, width, x, y):
+    result = call(
+        "ImageCompositeMasked", np.zeros((1, 16, 16, 3), np.float32), np.ones((1, height, width, 4), np.float32), x, y
+    )
+    assert result.sum() == 3 * max(0, min(height, 16 - y)) * max(0, min(width, 16 - x))
+    latent = call(
+        "LatentComposite", Latent(np.zeros((1, 4, 16, 16))), Latent(np.ones((1, 4, height, width))), 8 * x, 8 * y
+    )
+    assert np.array_equal(latent.samples[0, 0], result[0, ..., 0])
+
+
+def test_parts_of_a_batch_keep_their_noise():
+    part = call("LatentFromBatch", Latent(noise(5, 4, 2, 2), noise(2, 8, 8)), 1, 2)
+    assert (part.batch_index, call("RepeatLatentBatch", part, 2).batch_index) == ((1, 2), (1, 2, 3, 4))
+    assert np.array_equal(part.noise_mask, noise(2, 8, 8)[::-1])
+
+
+def test_a_saved_latent_loads_again(session):
+    blank = api(a=("EmptyLatent", {"width": 24}), keep=("SaveLatent", {"samples": ["a", 0], "filename_prefix": "x"}))
+    session.run(blank)
+    assert call("LoadLatent", session.settings.output / "x_00001_.latent").samples.shape == (1, 4, 64, 3)
+
+
+def test_linked_numbers_are_held_to_the_same_limits(session):
+    sides = {"width": ["n", 0], "height": ["n", 0], "batch_size": 2}
+    workflow = plain() | api(n=("PrimitiveInt", {"value": 12}), blank=("EmptyImage", sides))
+    assert session.run(workflow)[0].size == (12, 12)
+    for value, words in ((0, "below the minimum"), (16384, "exceed the limit")):
+        with pytest.raises(LatentloomError, match=f"node blank .*{words}"):
+            session.run(workflow, **{"n.value": value})
+
+
+@pytest.mark.parametrize("name", ["jpeg", "webp"])
+def test_lossy_pictures_carry_the_workflow(session, name):
+    (image,) = session.run(plain(5, "été"), **{"save.format": name, "save.quality": 100})
+    texts = dict(text.split(":", 1) for text in image.getexif().values())
+    assert image.format == name.upper()
+    assert json.loads(texts["prompt"])["blank"]["inputs"]["color"] == 5
+    assert json.loads(texts["latentloom"])["nodes"]["save"]["inputs"]["filename_prefix"] == "été"
+
+
+def test_a_folder_of_mixed_pictures_runs_one_by_one(tmp_path, capsys):
+    (folder := tmp_path / "photos").mkdir()
+    for name, size in {"a.png": (9, 7), "c.JPG": (20, 31)}.items():
+        Image.new("RGB", size).save(folder / name)
+    (folder / "b.png").write_text("broken")
+    (folder / "notes.txt").write_text("not a picture")
+    (tmp_path / "copy.json").write_text(
+        json.dumps(api(load=("LoadImage", {}), save=("SaveImage", {"images": ["load", 0]})))
+    )
+    assert main(["run", str(tmp_path / "copy.json"), "--each", f"load.image={folder}"]) == 1
+    printed = capsys.readouterr()
+    assert [Image.open(line).size for line in printed.out.splitlines()] == [(9, 7), (20, 31)]
+    assert "these pictures failed: b.png" in printed.err
+
+
+def test_an_upscaling_model_enlarges(session, tmp_path):
+    torch, spandrel = pytest.importorskip("torch"), pytest.importorskip("spandrel")
+    from spandrel.architectures.Compact import Compact
+
+    torch.save({"params": Compact(num_feat=8, num_conv=2, upscale=2).state_dict()}, path := tmp_path / "2x.pth")
+    source = Image.fromarray((noise(20, 600, 3) * 255).astype(np.uint8))
+    (result,) = session.run(ROOT / "workflows" / "upscale.json", image=source, model=path)
+    whole = spandrel.ModelLoader().load_from_file(path)(
+        torch.tensor(np.asarray(source) / 255).float().permute(2, 0, 1)[None]
+    )
+    assert np.abs(np.asarray(result) - whole[0].permute(1, 2, 0).numpy() * 255).mean() < 1
