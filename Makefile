@@ -16,7 +16,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest
 
 parity: $(VENV)/installed
-	$(BIN)/pytest -m parity
+	$(BIN)/pytest -m parity $(PARITY)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check

@@ -81,12 +81,12 @@ def dpm_2(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, eta: float
 def dpmpp_2s_ancestral(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, cfg_pp: bool = False) -> Steps:
     """DPM-Solver++ (Lu et al. 2022), algorithm 1."""
     for sigma, target in pairwise(sigmas):
-        clean, below = denoise(x, sigma), overshoot(sigma, target, 1)
-        if cfg_pp:
-            x = x + (clean - denoise.unguided)
+        first = clean = denoise(x, sigma)
+        below = overshoot(sigma, target, 1)
         if middle := math.sqrt(sigma * below):
-            clean = denoise(toward(clean, x, sigma, middle), middle)
-        x = renoised(toward(clean, x, sigma, below), noise, sigma, target, below)
+            clean = denoise(toward(first, x + (first - denoise.unguided) if cfg_pp else x, sigma, middle), middle)
+        start = x + (first - denoise.unguided) if cfg_pp else x  # by now, the midpoint's unguided result
+        x = renoised(toward(clean, start, sigma, below), noise, sigma, target, below)
         yield x
 
 

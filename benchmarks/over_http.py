@@ -1,0 +1,72 @@
+"""Time servers that speak ComfyUI's protocol, one after the other. The ratio is the last URL's time over the first's.
+
+    python benchmarks/over_http.py engine URL [URL]                   nodes that do next to no work
+    python benchmarks/over_http.py features URL [URL] [--only PATTERN ...]     the parity cases, warm
+
+For `features`, the servers need the models that `python tests/standins.py DIR` writes.
+"""
+
+import argparse
+import json
+import random
+import re
+import statistics
+from collections.abc import Callable
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+
+from client import Client, Workflow
+
+PARITY = Path(__file__).parents[1] / "tests" / "parity"
+
+
+def chain(length: int) -> Workflow:
+    nodes = {"0": ("EmptyImage", {"width": 8, "height": 8, "batch_size": 1, "color": random.randrange(2**24)})}
+    nodes |= {str(i): ("ImageInvert", {"image": [str(i - 1), 0]}) for i in range(1, length)}
+    nodes["save"] = ("SaveImage", {"images": [str(length - 1), 0], "filename_prefix": "bench"})
+    return {name: {"class_type": kind, "inputs": inputs} for name, (kind, inputs) in nodes.items()}
+
+
+def engine(length: int, jobs: int, client: Client) -> float:
+    return statistics.median(client.timed(*(chain(length) for _ in range(jobs))) for _ in range(3))
+
+
+def feature(case: Path, client: Client) -> float:
+    """The models are loaded by a run of one step; then the case is timed with a seed that no server has seen."""
+    text = case.read_text(encoding="utf-8")
+
+    def reseeded(text: str) -> Workflow:
+        return json.loads(re.sub(r'seed": \d+', f'seed": {random.randrange(2**48)}', text))
+
+    client.timed(reseeded(re.sub(r'"steps": \d+', '"steps": 1', text)))
+    return client.timed(reseeded(text))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", choices=("engine", "features"))
+    parser.add_argument("urls", nargs="+")
+    parser.add_argument("--only", nargs="+", default=["*"])
+    arguments = parser.parse_args()
+    clients = [Client(url) for url in arguments.urls]
+    work: dict[str, Callable[[Client], float]] = {"200 two-node jobs": partial(engine, 1, 200)}
+    work |= {f"{length:,} nodes": partial(engine, length, 1) for length in (50, 500, 5000)}
+    if arguments.suite == "features":
+        cases = [case for case in sorted(PARITY.glob("cases/*.json")) if b'seed"' in case.read_bytes()]
+        work = {case.stem: partial(feature, case) for case in cases}
+        for client in clients:
+            for image in (PARITY / "inputs").iterdir():
+                client.upload(image)
+    for name in (name for name in work if any(fnmatch(name, pattern) for pattern in arguments.only)):
+        seconds = []
+        for client in clients:
+            try:
+                seconds.append(work[name](client))
+            except OSError:
+                seconds.append(float("nan"))  # refused or failed
+        print(f"{name:32}", *(f"{value:9.3f} s" for value in seconds), f"{seconds[-1] / seconds[0]:8.2f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""The short waits: starting the server, asking it while it samples, repeating a run, and switching LoRA.
+
+python benchmarks/waits.py MODELS_DIR        with the models that `python tests/standins.py DIR` writes
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from client import Client
+
+TXT2IMG = Path(__file__).parents[1] / "workflows" / "txt2img.json"
+CHECKPOINT, LORA = "standin-sd15.safetensors", "standin-sd15-lora.safetensors"
+PORT = 8199
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def report(name: str, seconds: list[float]) -> None:
+    print(f"{name:44}median {statistics.median(seconds):7.4f} s, worst {max(seconds):7.4f} s", flush=True)
+
+
+def command_line(command: list[str]) -> None:
+    run = [*command, "run", str(TXT2IMG), "--set", f"checkpoint={CHECKPOINT}", "--set", "steps=1"]
+    seconds = [timed(lambda: subprocess.run(run, check=True, capture_output=True)) for _ in range(6)]
+    report("a repeated run in a new process", seconds[1:])
+
+
+def server(command: list[str]) -> None:
+    client, launches = Client(f"http://127.0.0.1:{PORT}"), []
+    for turn in range(5):
+        start = time.perf_counter()
+        with subprocess.Popen([*command, "serve", "--port", str(PORT)], stderr=subprocess.DEVNULL) as process:
+            while len(launches) == turn and process.poll() is None:
+                with suppress(OSError):
+                    client.request("/prompt")
+                    launches.append(time.perf_counter() - start)
+                time.sleep(0.01)
+            if turn == 4:
+                report("from launch to the first answer", launches)
+                while_sampling(client)
+            process.terminate()
+
+
+def while_sampling(client: Client) -> None:
+    body = {"workflow": json.loads(TXT2IMG.read_bytes()), "inputs": {"checkpoint": CHECKPOINT, "seed": 1}}
+    job = client.request("/v1/jobs", json.dumps(body).encode())["urls"]["self"]
+    while not ((state := client.request(job))["progress"] or {}).get("steps"):
+        assert not state["error"], state["error"]
+        time.sleep(0.1)
+    seconds = []
+    for path in ("/queue", "/prompt", "/system_stats", "/history", job) * 40:
+        seconds.append(timed(lambda path=path: client.request(path)))
+        time.sleep(0.03)
+    report("a status request while sampling", seconds)
+
+
+def lora(models: Path) -> None:
+    from latentloom.diffusion import checkpoint, device, patching
+    from latentloom.diffusion.residency import Residency
+    from latentloom.diffusion.values import WeightsFile
+
+    residency, (model, clip, _) = (
+        Residency(device.choose("auto", "auto")),
+        checkpoint.describe(models / "checkpoints" / CHECKPOINT),
+    )
+
+    def switch(strength: float) -> None:
+        unet, text = patching.with_lora(model, clip, WeightsFile.at(models / "loras" / LORA), strength, strength)
+        for network in (unet.network, *text.networks):
+            residency.module(network)
+
+    switch(0)
+    report("switching LoRA, in UNet and text encoder", [timed(lambda s=s: switch(s)) for s in (1, 0.8, 0, 0.6, 0.4)])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as data:
+        latentloom = [sys.executable, "-m", "latentloom", "--models", sys.argv[1], "--data", data]
+        command_line(latentloom)
+        server(latentloom)
+    lora(Path(sys.argv[1]))
