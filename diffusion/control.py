@@ -1,7 +1,7 @@
 """What ControlNets and T2I-Adapters add to the UNet's features."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from latentloom.diffusion.residency import Residency
@@ -15,7 +15,7 @@ class Controls:
 
     def __init__(self, residency: Residency) -> None:
         self._residency = residency
-        self._prepared: dict[tuple[int, int, int], tuple[Any, list[Tensor]]] = {}
+        self._prepared: dict[Hashable, tuple[Any, list[Tensor]]] = {}
 
     def residuals(
         self, controls: Sequence[Control], pictures: Sequence[int], x: Tensor, inputs: Mapping[str, Any]
@@ -40,7 +40,7 @@ class Controls:
 
     def _prepare(self, control: Control, height: int, width: int) -> tuple[Any, list[Tensor]]:
         """The module, and its hint or, for an adapter, its finished features."""
-        if (key := (id(control), height, width)) not in self._prepared:
+        if (key := (control.identity, height, width)) not in self._prepared:
             network = control.net.network
             module, is_adapter = self._residency.module(network), network.kind == "adapter"
             step = module.config.downscale_factor if is_adapter else 8

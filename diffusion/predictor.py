@@ -68,7 +68,7 @@ class Predictor:
         for part in self.placed:
             if self._is_due(part.region.span, sigma):
                 controls = [control for control in part.region.controls if self._is_due(control.span, sigma)]
-                likeness = (part.weight.shape[-2:], *((c.net, id(c.image), c.strength) for c in controls))
+                likeness = (part.weight.shape[-2:], *(control.identity for control in controls))
                 groups.setdefault(likeness, (controls, []))[1].append(part)
         for controls, group in groups.values():
             lengths = [part.context.shape[1] for part in group]

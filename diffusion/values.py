@@ -1,6 +1,9 @@
 """What nodes pass to each other. A model here is a description of weights, never the weights."""
 
+import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -115,6 +118,11 @@ class Control:
     image: Array
     strength: float
     span: tuple[float, float] = (0.0, 1.0)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """By content, so that one from the disk cache is batched, and so rounded, exactly as a fresh one is."""
+        return self.net, self.strength, self.image.shape, hashlib.sha256(self.image.tobytes()).digest()
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
     """serve the HTTP API (the default command)"""
     from latentloom.serving import serve
 
-    serve(settings, arguments.host, arguments.port, arguments.token)
+    serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews)
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -131,6 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     ):
         value, kind = os.environ.get(variable(name)) or default, int if name == "port" else str
         serving.add_argument(f"--{name}", default=value, type=kind, help=f"{about} [{variable(name)}]")
+    serving.add_argument("--previews", action="store_true", help="send live previews to every ComfyUI client")
     return parser
 
 

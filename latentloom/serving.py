@@ -12,8 +12,8 @@ from latentloom.web import server
 from latentloom.web.site import Site
 
 
-def serve(settings: Settings, host: str, port: int, token: str) -> None:
+def serve(settings: Settings, host: str, port: int, token: str, previews: bool) -> None:
     with closing(server.listen(host, port, token)) as listener, closing(Store(settings.data / "jobs.db")) as store:
         jobs = JobService(store, partial(wiring.make_worker, settings))
-        site = Site(jobs, wiring.make_registry(settings), wiring.make_folders(settings), CATALOGUE, token)
+        site = Site(jobs, wiring.make_registry(settings), wiring.make_folders(settings), CATALOGUE, token, previews)
         server.run(site, listener)

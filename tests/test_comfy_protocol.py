@@ -10,18 +10,21 @@ from latentloom.engine import formats, pictures
 from latentloom.engine.formats import native
 from latentloom.nodes import BUILT_IN
 from PIL import Image
-from servers import via
+from servers import Server, via
 
 
 def png(colour, mode="RGB", size=(8, 4)):
     return pictures.encode(Image.new(mode, size, colour), "PNG")
 
 
-def heard(server, workflow, client="me"):
+def heard(server, workflow, client="me", query="&previews=true"):
     """What the client "me" hears, up to the end of a job of its own."""
 
     async def listen():
-        async with aiohttp.ClientSession() as http, http.ws_connect(f"{server.url}/ws?clientId=me") as connection:
+        async with (
+            aiohttp.ClientSession() as http,
+            http.ws_connect(f"{server.url}/ws?clientId=me{query}") as connection,
+        ):
             server.submit(workflow, client_id=client)
             if client != "me":
                 server.submit(plain(), client_id="me")
@@ -68,6 +71,13 @@ def test_sampling_is_followed_with_progress_and_previews(server):
     assert server.get("/system_stats").json["devices"][0]["vram_total"] > 0
 
 
+def test_previews_come_only_when_asked_for(server, tmp_path):
+    workflow = via("Linger", steps=2, preview_bytes=9)
+    assert "binary" not in dict(heard(server, workflow, query=""))
+    with Server(tmp_path, "--previews") as eager:
+        assert "binary" in dict(heard(eager, workflow, query=""))
+
+
 def test_a_client_hears_only_of_its_own_jobs(server):
     assert len({data["prompt_id"] for kind, data in heard(server, plain(1), "other") if kind != "status"}) == 1
 
@@ -84,7 +94,7 @@ def test_a_client_that_stops_reading_delays_nobody(server):
         upgrade = (
             "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: " + "A" * 22
         )
-        deaf.sendall(f"GET /ws?clientId=deaf HTTP/1.1\r\nHost: {host}\r\n{upgrade}==\r\n\r\n".encode())
+        deaf.sendall(f"GET /ws?clientId=deaf&previews=1 HTTP/1.1\r\nHost: {host}\r\n{upgrade}==\r\n\r\n".encode())
         assert deaf.recv(12) == b"HTTP/1.1 101"
         before = server.process.memory_info().rss
         job = server.submit(via("Linger", steps=300, preview_bytes=1 << 20), client_id="deaf")

@@ -1,6 +1,7 @@
 """Families, templates, ControlNets and merging, on tiny models."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 from safetensors.torch import save_file
 
-from latentloom import LatentloomError
+from latentloom import LatentloomError, Session
 
 FAMILIES = {
     "tiny": "SD 1.x",
@@ -129,6 +130,17 @@ def test_a_controlnet_steers_by_its_strength_under_either_naming(studio, toolbox
     assert np.array_equal(steered(studio, photo, tmp_path / "diffusers.safetensors"), steered(studio, photo))
     with pytest.raises(LatentloomError, match=r"control\.safetensors is a ControlNet for SD 1\.x, but .* SDXL"):
         steered(studio, photo, checkpoint="xl.safetensors")
+
+
+def test_controls_from_the_disk_cache_give_the_same_bits(studio, photo, monkeypatch):
+    monkeypatch.setattr("latentloom.engine.cache.SECONDS_PER_ENTRY", -1)
+    workflow = with_nodes(template("controlnet"), keep=("SaveLatent", {"samples": ("sampler", 0)}))
+    inputs = SMALL | {"image": photo, "controlnet": "control.safetensors"}
+    studio.run(workflow, **inputs, seed=1)
+    for data in (studio.settings.data, photo.parent / "fresh"):
+        Session(replace(studio.settings, data=data)).run(workflow, **inputs, seed=2)
+    _, hit, miss = (load_file(path)["latent_tensor"] for path in sorted(studio.settings.output.glob("latents/*")))
+    assert np.array_equal(hit, miss)
 
 
 def test_a_difference_controlnet_is_added_to_its_model(studio, tiny_weights, photo, tmp_path):

@@ -29,6 +29,7 @@ class Site:
     folders: Folders
     catalogue: Mapping[str, Collection[str]]  # the files that a job may download, by folder
     token: str
+    sends_previews: bool  # on every WebSocket, and not only those that ask
 
 
 SITE = web.AppKey("site", Site)

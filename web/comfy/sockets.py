@@ -26,6 +26,8 @@ JPEG_PREVIEW = struct.pack(">II", 1, 1)  # the kind of message, and the picture'
 async def follow(request: web.Request) -> web.WebSocketResponse:
     jobs, client = site_of(request).jobs, request.query.get("clientId") or uuid.uuid4().hex
     socket, outbox = web.WebSocketResponse(compress=False), Outbox(request.transport)
+    # Some clients take every binary message for a result, so, as in ComfyUI, previews have to be asked for.
+    wants_previews = site_of(request).sends_previews or request.query.get("previews") in ("1", "true")
 
     def send(kind: str, data: dict[str, Any], is_passing: bool = False) -> None:
         outbox.put(json.dumps({"type": kind, "data": data}), is_passing)
@@ -37,7 +39,7 @@ async def follow(request: web.Request) -> web.WebSocketResponse:
         if job.client in (client, None):
             for message in _messages(job, news):
                 send(*message, is_passing=isinstance(news, Progress))
-            if isinstance(news, Progress) and news.preview:
+            if wants_previews and isinstance(news, Progress) and news.preview:
                 outbox.put(JPEG_PREVIEW + news.preview, is_passing=True)
         if isinstance(news, State):
             send("status", status())
