@@ -47,6 +47,7 @@ class Graph:
     inputs: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
     description: str = ""
     layout: Mapping[str, object] = field(default_factory=dict)
+    with_choices: tuple[Target, ...] = ()  # the prompts in which {a|b} is a choice, as in ComfyUI's editor
     # What the reader left out of the file, for the user to hear about.
     notices: tuple[Problem, ...] = ()
 

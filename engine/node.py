@@ -86,6 +86,12 @@ class NodeType:
     def services(self) -> tuple[type, ...]:
         return tuple(kind for kind in self.provided.values() if kind is not Context)
 
+    def output_index(self, output: int | str) -> int | None:
+        names = [one.name.lower() for one in self.outputs]
+        if isinstance(output, str):
+            return names.index(output.lower()) if output.lower() in names else None
+        return output if 0 <= output < len(names) else None
+
     def call(self, arguments: Mapping[str, object]) -> tuple[Any, ...]:
         result = self.function(**arguments)
         return tuple(result) if len(self.outputs) > 1 else (result,)

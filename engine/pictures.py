@@ -52,6 +52,9 @@ def first_frame(source: Path | io.BytesIO) -> Image.Image:
 
 def text_in(path: Path) -> dict[str, str]:
     with opened(path) as image:
+        if image.format != "PNG":
+            tags = (text.partition(":") for text in image.getexif().values() if isinstance(text, str))
+            return {name: text for name, _, text in tags if text.startswith("{")}
         # XMP may repeat the EXIF orientation, which no longer holds once the picture has been turned.
         return {
             name: text for name, text in getattr(image, "text", {}).items() if not name.startswith(("XML:", "Raw "))

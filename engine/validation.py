@@ -11,6 +11,7 @@ from latentloom.engine.folders import Download, Folders
 from latentloom.engine.graph import Graph, Link, sources_first
 from latentloom.engine.inputs import Kind
 from latentloom.engine.node import REQUIRED, NodeType, Registry
+from latentloom.engine.templates import filled_in
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Program:
 
 
 def validate(graph: Graph, registry: Registry, folders: Folders) -> Program:
+    graph = filled_in(graph, registry)
     checker = _Checker(graph, registry, folders)
     with suppress(_EnoughProblems):
         checker.check()
@@ -131,13 +133,10 @@ class _Checker:
         source = self.registry.get(self.nodes[link.node].type)
         if source is None:
             return 0  # reported on the source itself
-        names = [output.name.lower() for output in source.outputs]
-        index = link.output
-        if isinstance(index, str):
-            index = names.index(index.lower()) if index.lower() in names else -1
         origin = f"node {link.node} ({source.name})"
-        if not 0 <= index < len(names):
-            offer = f"its outputs are {', '.join(names)}" if names else "it has none"
+        if (index := source.output_index(link.output)) is None:
+            names = ", ".join(output.name.lower() for output in source.outputs)
+            offer = f"its outputs are {names}" if names else "it has none"
             raise BadValue(f"is linked to output {brief(link.output)} of {origin}, but {offer}", "bad_linked_input")
         if (socket := source.outputs[index].socket) != kind.socket:
             raise BadValue(

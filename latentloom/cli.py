@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import json
 import logging
 import os
 import sys
@@ -10,8 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from latentloom import reference, wiring
-from latentloom.engine import pictures
+from latentloom.engine import formats, pictures
 from latentloom.engine.errors import LatentloomError, did_you_mean
+from latentloom.engine.formats import comfy_api, native
+from latentloom.engine.templates import filled_in
 from latentloom.engine.validation import Program
 from latentloom.progress import TerminalProgress
 from latentloom.session import Session
@@ -62,6 +65,20 @@ def _checked(session: Session, arguments: argparse.Namespace, more_inputs: Mappi
     for download in program.downloads:
         print(f"{download.path.name} is not here yet; a run downloads it to {download.path.parent}", file=sys.stderr)
     return program
+
+
+def convert(arguments: argparse.Namespace, settings: Settings) -> None:
+    """print a workflow in another format"""
+    registry = wiring.make_registry(settings)
+    graph = formats.read_file(Path(arguments.file).expanduser(), registry).with_values(dict(arguments.set))
+    for notice in graph.notices:
+        print(notice, file=sys.stderr)
+    graph = filled_in(graph, registry)
+    print(
+        json.dumps(
+            comfy_api.write_unchecked(graph, registry) if arguments.to == "api" else native.write(graph), indent=2
+        )
+    )
 
 
 def nodes(arguments: argparse.Namespace, settings: Settings) -> None:
@@ -115,12 +132,13 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=function)
         return added
 
-    for reader in (running := command(run), command(validate)):
-        reader.add_argument("file", help="a workflow in our format or in ComfyUI's API format")
+    for reader in (running := command(run), command(validate), converting := command(convert)):
+        reader.add_argument("file", help="a workflow of ours or of ComfyUI's, or a picture that holds one")
         about = "set one of the workflow's named inputs, or NODE.INPUT"
         reader.add_argument("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help=about)
     running.add_argument("--dry-run", action="store_true", help="say what would run, and why")
     running.add_argument("--each", metavar="NAME=DIR", type=_assignment, help="run once for each picture in a folder")
+    converting.add_argument("--to", choices=("api", "native"), required=True, help="ComfyUI's API format, or ours")
     command(nodes).add_argument("names", nargs="*", metavar="TYPE")
     command(cache).add_argument("action", nargs="?", choices=("show", "clear"), default="show")
     serving = command(serve)

@@ -116,7 +116,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (b"[" * 100_000, "nested deeper"),
         (b"[]", "a JSON object"),
         (b'{"1": {"inputs": {}}}', 'node 1: has no "class_type"'),
-        (b'{"nodes": [], "links": []}', "Export \\(API\\)"),
+        (b'{"nodes": [{"id": 1}]}', "editor file is damaged"),
         (b'{"nodes": {}}', "lacks its format version"),
         (b'{"latentloom": 2, "nodes": {}}', "format version 2"),
         (b'{"latentloom": 1, "node": {}}', "did you mean 'nodes'"),

@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from latentloom.engine import limits
+from latentloom.engine import limits, pictures
 from latentloom.engine.errors import LatentloomError, malformed
-from latentloom.engine.formats import comfy_api, native, strict_json
+from latentloom.engine.formats import comfy_api, comfy_editor, native, strict_json
 from latentloom.engine.graph import Graph
 from latentloom.engine.node import Registry
 from latentloom.engine.validation import Program
+
+PICTURE_MAGIC = (b"\x89PNG", b"RIFF", b"\xff\xd8\xff")
 
 
 def read_file(path: Path, registry: Registry) -> Graph:
@@ -18,16 +20,18 @@ def read_file(path: Path, registry: Registry) -> Graph:
             data = file.read(limits.WORKFLOW_BYTES + 1)
     except OSError as error:
         raise LatentloomError(f"cannot read {path}: {error.strerror}") from None
+    if data.startswith(PICTURE_MAGIC):
+        data = _embedded(path)
     return read(strict_json.parse(data, str(path)), registry)
 
 
 def read(document: object, registry: Registry) -> Graph:
     if not isinstance(document, Mapping):
         raise malformed("a workflow is a JSON object")
-    if is_native(document):
+    if native.VERSION_KEY in document:
         return native.read(document)
     if isinstance(document.get("nodes"), list):
-        raise malformed("this is a ComfyUI editor file, which cannot be read; in ComfyUI, choose Export (API)")
+        return comfy_editor.read(document, registry)
     if isinstance(nodes := document.get("nodes"), Mapping) and "class_type" not in nodes:
         raise malformed(f'the workflow lacks its format version: add "{native.VERSION_KEY}": {native.VERSION}')
     # A saved request body holds the graph under "prompt".
@@ -36,8 +40,20 @@ def read(document: object, registry: Registry) -> Graph:
     return comfy_api.read(document, registry)
 
 
-def is_native(document: Mapping[str, object]) -> bool:
-    return native.VERSION_KEY in document
+def is_comfy_api(document: Mapping[str, object]) -> bool:
+    return all(isinstance(node, Mapping) and "class_type" in node for node in document.values())
+
+
+def _embedded(path: Path) -> bytes:
+    """The API form comes before the editor's, because it has the values that really ran."""
+    try:
+        texts = {name.lower(): text for name, text in pictures.text_in(path).items()}
+    except ValueError as error:
+        raise LatentloomError(str(error)) from None
+    for name in (native.VERSION_KEY, "prompt", "workflow"):
+        if name in texts:
+            return texts[name].encode()
+    raise malformed(f"{path} holds no workflow; many sites and editors remove it")
 
 
 def metadata(program: Program, extra: Mapping[str, object]) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """ComfyUI's API format: {id: {"class_type": ..., "inputs": {name: value or [id, output index]}}}."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from latentloom.engine import limits
 from latentloom.engine.errors import Problem, nearest
 from latentloom.engine.formats.shared import field, read_nodes
 from latentloom.engine.graph import Graph, Link, Node
-from latentloom.engine.node import Registry
+from latentloom.engine.node import REQUIRED, NodeType, Registry
 from latentloom.engine.validation import Program
 
 
@@ -38,17 +39,41 @@ def _value(value: object) -> object:
 
 
 def write(program: Program) -> dict[str, Any]:
-    """The nodes that run, with every input spelt out, since ComfyUI fills in no defaults."""
+    """The nodes that run, with their values as they were understood."""
     document = {}
     for step in program.steps.values():
         node = program.graph.nodes[step.id]
         # A file goes by the name that the workflow gave it, not by its path on this machine.
-        inputs = {
-            name: value if isinstance(value, str | int | float) else node.inputs.get(name)
-            for name, value in step.literals.items()
-            if value is not None
-        }
-        document[step.id] = {"class_type": step.type.name, "inputs": {**inputs, **step.links}}
-        if node.title:
-            document[step.id]["_meta"] = {"title": node.title}
+        values = {name: value for name, value in step.literals.items() if isinstance(value, str | int | float)}
+        document[step.id] = _write_node(replace(node, inputs={**node.inputs, **values, **step.links}), step.type)
     return document
+
+
+def write_unchecked(graph: Graph, registry: Registry) -> dict[str, Any]:
+    """Every node, whether or not its type is known and its files are here."""
+
+    def value(given: object) -> object:
+        if not isinstance(given, Link):
+            return given
+        source = registry.get(graph.nodes[given.node].type) if given.node in graph.nodes else None
+        index = source.output_index(given.output) if source else None
+        return given.node, given.output if index is None else index
+
+    return {
+        key: _write_node(
+            replace(node, inputs={name: value(one) for name, one in node.inputs.items()}), registry.get(node.type)
+        )
+        for key, node in graph.nodes.items()
+    }
+
+
+def _write_node(node: Node, node_type: NodeType | None) -> dict[str, Any]:
+    """With every default spelt out, since ComfyUI fills in none."""
+    defaults = {name: declared.default for name, declared in node_type.inputs.items()} if node_type else {}
+    inputs = {
+        name: value
+        for name, value in {**defaults, **node.inputs}.items()
+        if value is not None and value is not REQUIRED
+    }
+    written = {"class_type": node_type.name if node_type else node.type, "inputs": inputs}
+    return written | ({"_meta": {"title": node.title}} if node.title else {})

@@ -12,7 +12,7 @@ class Request(BaseModel, extra="forbid"):
 
 
 class Submission(Request):
-    workflow: dict[str, Any] = Field(description="A workflow in our format or in ComfyUI's API format.")
+    workflow: dict[str, Any] = Field(description="A workflow in our format, or in ComfyUI's API or editor format.")
     inputs: dict[str, str | bool | int | float] = Field({}, description="Values by named input, or by NODE.INPUT.")
 
 

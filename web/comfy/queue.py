@@ -76,7 +76,7 @@ async def submit(request: web.Request) -> web.Response:
         given = submission.extra_data or ExtraData()
         job = Job(client=submission.client_id or given.client_id)
         extra = {key: value for key, value in given if value is not None and key not in SECRETS}
-        prompt = None if formats.is_native(submission.prompt) else submission.prompt
+        prompt = submission.prompt if formats.is_comfy_api(submission.prompt) else None
         order = order_for(program, prompt, extra | {"client_id": job.client} if job.client else extra)
         return submission, replace(job, id=submission.prompt_id or job.id), order, graph
 
