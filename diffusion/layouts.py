@@ -31,6 +31,13 @@ class Layout:
         return {name: source.key for name, source in original_sources(self.kind, "ldm", self.shapes).items()}
 
 
+class PaddedPooling(nn.Module):
+    """A T2I-Adapter's halving as ComfyUI does it: an odd side is padded at its start, where diffusers pads its end."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return nn.functional.avg_pool2d(x, 2, padding=(x.shape[2] % 2, x.shape[3] % 2))
+
+
 def build(network: Network) -> nn.Module:
     config = json.loads(network.config)
     with torch.device("meta"):
@@ -41,6 +48,9 @@ def build(network: Network) -> nn.Module:
             del module.embeddings.position_ids  # would stay on the meta device; text.py does without it
             if config["is_pooled"]:
                 module.text_projection = nn.Linear(config["hidden_size"], config["hidden_size"], bias=False)
+    if network.kind == "adapter":
+        for block in module.adapter.body:
+            block.downsample = block.downsample and PaddedPooling()
     return module.eval().requires_grad_(False)
 
 

@@ -1,6 +1,7 @@
 """A seed's noise, drawn as ComfyUI draws it."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -29,4 +30,10 @@ def noise_source(kind: str, x: Tensor, sigmas: Sequence[float], seed: int) -> No
 
     device = "cpu" if kind == "brownian" else x.device
     path = BrownianTree(sigmas[-1] or sigmas[-2], torch.zeros(x.shape, device=device), sigmas[0], entropy=seed)
-    return lambda sigma, target: -path(target, sigma).to(x.device) / math.sqrt(sigma - target)
+
+    def along_path(sigma: float, target: float) -> Tensor:
+        # The tree rounds its ends to six decimals, and then warns that they are not the sigmas.
+        with warnings.catch_warnings(action="ignore"):
+            return -path(target, sigma).to(x.device) / math.sqrt(sigma - target)
+
+    return along_path

@@ -28,7 +28,7 @@ class WeightsFile:
     @classmethod
     def at(cls, path: Path) -> Self:
         status = path.stat()
-        return cls(path, (status.st_size, status.st_mtime_ns))
+        return cls(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
 @dataclass(frozen=True)

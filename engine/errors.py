@@ -1,8 +1,12 @@
 """Everything that can go wrong, in words meant for the user."""
 
 import difflib
+import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
+
+MOST_CANDIDATES = 200
 
 
 class LatentloomError(Exception):
@@ -60,7 +64,11 @@ def malformed(message: str) -> InvalidWorkflow:
 
 def nearest(name: str, known: Iterable[str]) -> list[str]:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    return [by_lower_case[match] for match in difflib.get_close_matches(name[:200].lower(), by_lower_case, cutoff=0.7)]
+    name, candidates = name[:200].lower(), list(by_lower_case)
+    if len(candidates) > MOST_CANDIDATES:  # difflib is slow, so a cheap likeness goes first
+        pairs = set(pairwise(name))
+        candidates = heapq.nlargest(MOST_CANDIDATES, candidates, key=lambda one: len(pairs.intersection(pairwise(one))))
+    return [by_lower_case[match] for match in difflib.get_close_matches(name, candidates, cutoff=0.7)]
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

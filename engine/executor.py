@@ -14,7 +14,7 @@ from latentloom.engine.errors import Cancelled, NodeFailed
 from latentloom.engine.events import Listener, NodeFinished, NodeStarted, Planned, Saved
 from latentloom.engine.graph import sources_first
 from latentloom.engine.inputs import Socket
-from latentloom.engine.keys import Keys, compute_keys, file_identity
+from latentloom.engine.keys import Keys, compute_keys, file_parts
 from latentloom.engine.node import Service
 from latentloom.engine.validation import Program, Step
 from latentloom.engine.values import freeze
@@ -93,7 +93,7 @@ class Executor:
             result = self._call(step, linked, Context(step.id, program.folders, metadata, listener, is_cancelled))
             seconds = time.perf_counter() - start
             # After a file is replaced in mid-run, results no longer match the keys made from the old one.
-            keys_hold &= all(file_identity(p) == plan.keys.files[p] for paths in step.files.values() for p in paths)
+            keys_hold &= file_parts(step).items() <= plan.keys.recipes[step.id].items()
             if step.type.is_output:
                 saved[step.id] = result[0]
             else:

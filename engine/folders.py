@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -100,12 +101,13 @@ def _is_usable(path: Path) -> bool:
 
 def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[str]:
     """File names below a folder, a diffusers folder counting as one. `parents` stops links that loop."""
-    if not folder.is_dir() or (real := folder.resolve()) in parents:
-        return
-    for entry in list(os.scandir(folder)):
-        if entry.name.startswith("."):
-            continue
-        if entry.is_file() or _is_usable(Path(entry)):
-            yield prefix + entry.name
-        else:
-            yield from _walk(Path(entry), f"{prefix}{entry.name}/", parents | {real})
+    entries = []
+    with suppress(OSError):  # missing, unreadable or a broken link: it offers nothing
+        if folder.is_dir() and (real := folder.resolve()) not in parents:
+            entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    for entry in entries:
+        with suppress(OSError):
+            if entry.is_file() or _is_usable(Path(entry)):
+                yield prefix + entry.name
+            else:
+                yield from _walk(Path(entry), f"{prefix}{entry.name}/", parents | {real})

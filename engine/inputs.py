@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from latentloom.engine.folders import Folders
 class Kind:
     # The output type that a link to this input must have; None where a link makes no sense.
     socket: str | None = None
+    folder: str | None = None  # of the files that it names
 
     def coerce(self, value: object, folders: Folders) -> object:
         raise BadValue(f"needs a link from a {self.socket} output, not {brief(value)}", "bad_linked_input")
@@ -32,7 +33,7 @@ class Kind:
 
 @dataclass(frozen=True)
 class Socket(Kind):
-    socket: str
+    socket: str = field()
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Text(Kind):
 class TextNamingFiles(Text):
     """Text in which `mentions` finds the files it names, all of them in `folder`."""
 
-    folder: str
+    folder: str = field()
     mentions: Callable[[str, Folders], Iterable[Path]]
 
     def files(self, value: str, folders: Folders) -> list[Path]:
@@ -133,7 +134,7 @@ class Choice(Kind):
     options: Sequence[str]
 
     def coerce(self, value: object, folders: Folders) -> str:
-        if value not in self.options:
+        if not isinstance(value, str) or value not in self.options:
             message = f"{brief(value)} is not one of {', '.join(self.options)}{did_you_mean(str(value), self.options)}"
             raise BadValue(message, "value_not_in_list")
         return str(value)
@@ -146,7 +147,7 @@ class Choice(Kind):
 class File(Kind):
     """A name within `folder`. The node gets the path."""
 
-    folder: str
+    folder: str = field()
 
     def coerce(self, value: object, folders: Folders) -> Path:
         return folders.find(self.folder, Text().coerce(value, folders))

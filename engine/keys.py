@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from latentloom.engine.folders import DATA_FOLDERS
 from latentloom.engine.node import Service
-from latentloom.engine.validation import Program
-
-# Small files go by content, so uploading the same picture again is a hit. Models are too large to read for a key.
-LARGEST_HASHED_FILE = 32 << 20
+from latentloom.engine.validation import Program, Step
 
 Recipe = dict[str, str]
 
@@ -18,22 +16,31 @@ Recipe = dict[str, str]
 class Keys:
     recipes: Mapping[str, Recipe]
     of: Mapping[str, str]
-    files: Mapping[Path, str]
 
 
 def digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def file_identity(path: Path) -> str:
-    if path.is_dir():
-        return digest([(str(file), _stamp(file)) for file in sorted(path.rglob("*")) if file.is_file()])
-    if not path.exists():
-        return "absent"
-    if path.stat().st_size > LARGEST_HASHED_FILE:
-        return digest(_stamp(path))
+def content_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_parts(step: Step) -> Recipe:
+    """Pictures go by content, so that uploading one again is a hit. Models are too large to read for a key."""
+
+    def identity(path: Path, folder: str | None) -> str:
+        if not path.exists():
+            return "absent"
+        if folder in DATA_FOLDERS and path.is_file():
+            return content_digest(path)
+        return digest([(str(file), _stamp(file)) for file in [path, *sorted(path.rglob("*"))] if file.is_file()])
+
+    return {
+        f"the file behind {name}": " ".join(identity(path, step.type.inputs[name].kind.folder) for path in paths)
+        for name, paths in step.files.items()
+    }
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
@@ -46,8 +53,6 @@ def compute_keys(program: Program, services: Mapping[type, Service], build: str)
     """`build` stands for the code and libraries that nodes call."""
     steps = program.steps.values()
     fingerprints = {kind: services[kind].fingerprint() for kind in {k for step in steps for k in step.type.services}}
-    paths = {path for step in steps for paths in step.files.values() for path in paths}
-    identities = {path: file_identity(path) for path in paths}
     recipes: dict[str, Recipe] = {}
     keys: dict[str, str] = {}
 
@@ -65,7 +70,6 @@ def compute_keys(program: Program, services: Mapping[type, Service], build: str)
             recipe[name] = repr(value)
         for name, (source, index) in step.links.items():
             recipe[name] = output_key(source, index)
-        for name, files in step.files.items():
-            recipe[f"the file behind {name}"] = " ".join(identities[path] for path in files)
+        recipe |= file_parts(step)
         recipes[step.id], keys[step.id] = recipe, digest(recipe)
-    return Keys(recipes, keys, identities)
+    return Keys(recipes, keys)

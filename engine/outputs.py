@@ -3,6 +3,7 @@
 import os
 import re
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 from latentloom.engine.atomic import create_file
@@ -13,9 +14,6 @@ from latentloom.engine.inputs import Text
 
 DATE_FIELDS = {"year": "yyyy", "month": "MM", "day": "dd", "hour": "hh", "minute": "mm", "second": "ss"}
 LONGEST_STEM_BYTES = 230
-
-# The last number used for each folder and stem, so that a save need not list a large folder.
-_last_numbers: dict[tuple[Path, str, str], int] = {}
 
 
 class Prefix(Text):
@@ -58,7 +56,7 @@ def _format_date(pattern: str, moment: datetime) -> str:
 
 def _split(root: Path, prefix: str) -> tuple[Path, str]:
     """The folder and the stem, without the characters that Windows forbids, so that names agree everywhere."""
-    inside(root, prefix)
+    inside(root, re.sub(r":(?![/\\])", "_", prefix))  # C:/ is a drive, but "A: a cat" is a name
     subfolder, _, stem = re.sub(r'[<>:"|?*\x00-\x1f]', "_", prefix).replace("\\", "/").rpartition("/")
     if len(stem.encode()) > LONGEST_STEM_BYTES:
         raise BadValue(f"{brief(stem)} is too long for a file name")
@@ -70,13 +68,11 @@ def save(folders: Folders, folder_name: str, prefix: str, suffix: str, data: byt
     root = folders.root(folder_name)
     folder, stem = _split(root, prefix)
     folder.mkdir(parents=True, exist_ok=True)
-    series = (folder, stem, suffix)
-    number = (_last_numbers.get(series) or _highest_number(folder, stem)) + 1
+    numbers = _highest_numbers(folder)
+    number = numbers.get(stem, 0) + 1
     while not create_file(folder / (name := f"{stem}_{number:05}_{suffix}"), data):
         number += 1
-    if len(_last_numbers) > 1000:
-        _last_numbers.clear()
-    _last_numbers[series] = number
+    numbers[stem] = number
     return SavedFile(name, "/".join(folder.relative_to(root).parts), folder_name)
 
 
@@ -84,6 +80,8 @@ def path_of(folders: Folders, file: SavedFile) -> Path:
     return inside(inside(folders.root(file.type), file.subfolder), file.filename)
 
 
-def _highest_number(folder: Path, stem: str) -> int:
-    numbered = re.compile(rf"{re.escape(stem)}_(\d{{1,9}})_")
-    return max((int(match[1]) for name in os.listdir(folder) if (match := numbered.match(name))), default=0)  # noqa: PTH208
+@lru_cache(maxsize=64)
+def _highest_numbers(folder: Path) -> dict[str, int]:
+    """By stem. `save` keeps it up to date, so that a large folder is listed only once."""
+    matches = (re.fullmatch(r"(.*)_(\d{1,9})_\.\w+", name) for name in os.listdir(folder))  # noqa: PTH208
+    return dict(sorted((match[1], int(match[2])) for match in matches if match))

@@ -1,6 +1,7 @@
 """Picture files, read as a viewer would show them."""
 
 import io
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,13 +36,17 @@ def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
         raise ValueError(f"{name} is {what}") from None
     except Image.DecompressionBombError as error:
         raise ValueError(f"{name} is too large: {error}") from None
-    except (OSError, SyntaxError, EOFError) as error:
+    except (OSError, SyntaxError, EOFError, IndexError, struct.error) as error:
         raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
 def media_type(name: str) -> str:
     """By the suffix, for the formats that can hold no script."""
     return MEDIA_TYPES.get(name.rpartition(".")[2].lower(), "application/octet-stream")
+
+
+def has_picture_suffix(path: Path) -> bool:
+    return Image.registered_extensions().get(path.suffix.lower()) in FORMATS
 
 
 def first_frame(source: Path | io.BytesIO) -> Image.Image:
@@ -151,7 +156,9 @@ def encode_copy(image: Image.Image) -> bytes:
     upright = ImageOps.exif_transpose(image)
     if image.mode in ("CMYK", "F", "I"):  # PNG has no room for these
         return encode(upright, "TIFF")
-    return encode(upright.convert("RGB") if image.mode in ("YCbCr", "HSV") else upright, "PNG", compress_level=1)
+    if image.mode not in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"):
+        upright = upright.convert("RGBA" if image.has_transparency_data else "RGB")
+    return encode(upright, "PNG", compress_level=1)
 
 
 def load_own(path: Path) -> Image.Image:

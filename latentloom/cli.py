@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
         return
     name, folder = arguments.each
     paths = sorted(path for path in Path(folder).expanduser().iterdir() if path.is_file() and path.name[0] != ".")
-    chosen = [path for path in paths if pictures.media_type(path.name).startswith("image/")]
+    chosen = [path for path in paths if pictures.has_picture_suffix(path)]
     print(f"{len(chosen)} of the {len(paths)} files in {folder} are pictures", file=sys.stderr)
     failed = []
     for path in chosen:
@@ -109,6 +110,9 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
     serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews)
 
 
+COMMANDS = {command.__name__ for command in (run, validate, convert, nodes, cache, serve)}
+
+
 def _assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -155,9 +159,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
-    arguments = parser.parse_args(words)
+    has_command = not {*COMMANDS, "-h", "--help", "--version"}.isdisjoint(words) or (words and words[0][:1] != "-")
+    arguments = parser.parse_args(words if has_command else ["serve", *words])
     if "command" not in arguments:
-        arguments = parser.parse_args(["serve", *words])
+        parser.error("give a command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # on Windows a pipe is not UTF-8
     logging.basicConfig(format="%(message)s")
     try:
         arguments.command(arguments, Settings.resolve(**{name: getattr(arguments, name, None) for name in OPTIONS}))

@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from latentloom import wiring
@@ -79,7 +80,7 @@ class Session:
             return name
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        return value.item() if hasattr(value, "item") else value  # NumPy's numbers
+        return value.item() if isinstance(value, np.generic) else value
 
 
 def run(workflow: Workflow, /, **inputs: object) -> list[Image.Image]:

@@ -1,7 +1,7 @@
 """Settings in, the engine's parts out."""
 
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from latentloom import diffusion, engine, nodes
@@ -9,21 +9,36 @@ from latentloom.engine.cache import Cache
 from latentloom.engine.executor import Executor
 from latentloom.engine.folders import Folders
 from latentloom.engine.jobs.worker import Worker
-from latentloom.engine.keys import digest, file_identity
+from latentloom.engine.keys import content_digest, digest
 from latentloom.engine.node import NodeType
 from latentloom.engine.plugins import with_plugins
 from latentloom.nodes.catalogue import from_catalogue
 from latentloom.nodes.runtime import Runtime
 from latentloom.settings import Settings
 
-LIBRARIES_THAT_SHAPE_RESULTS = ("torch", "diffusers", "transformers", "tokenizers", "numpy", "pillow")
+LIBRARIES_THAT_SHAPE_RESULTS = (
+    "diffusers",
+    "kornia",
+    "numpy",
+    "pillow",
+    "scipy",
+    "spandrel",
+    "tokenizers",
+    "torch",
+    "torchsde",
+    "transformers",
+)
 
 
 @cache
 def build() -> str:
     """A digest of all the code behind the nodes, so that no upgrade can meet an older version's results."""
     sources = (path for package in (diffusion, engine, nodes) for path in Path(package.__path__[0]).rglob("*.py"))
-    return digest([sorted(map(file_identity, sources)), [version(name) for name in LIBRARIES_THAT_SHAPE_RESULTS]])
+    return digest([sorted(map(content_digest, sources)), [*map(_version, LIBRARIES_THAT_SHAPE_RESULTS)]])
+
+
+def _version(name: str) -> list[str]:
+    return [found.version for found in distributions(name=name)]  # none, for an extra that is not installed
 
 
 def make_registry(settings: Settings) -> dict[str, NodeType]:

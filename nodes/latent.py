@@ -54,12 +54,12 @@ def vae_decode(samples: Latent, vae: Vae, runtime: Runtime, context: Context) ->
 @node("SaveLatent", category="latent")
 def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Latentloom", context: Context) -> Saved:
     """Write a .latent file, as ComfyUI does, to the output folder."""
+    height, width = (8 * side for side in samples.samples.shape[2:])
+    prefix = outputs.expand(filename_prefix, width=width, height=height, batch_num=0)
     # Without the empty tensor, ComfyUI takes the latent for a scaled one.
     tensors = {"latent_tensor": samples.samples, "latent_format_version_0": np.zeros(0, np.float32)}
     data = safetensors.numpy.save(tensors, dict(context.metadata()))
-    return Saved(
-        "latents", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".latent", data),)
-    )
+    return Saved("latents", (outputs.save(context.folders, "output", prefix, ".latent", data),))
 
 
 @node("VAEDecodeTiled", category="latent")

@@ -47,6 +47,14 @@ def test_an_idempotency_key_makes_one_job(server):
     assert replies[0].json["id"] == replies[1].json["id"]
 
 
+def test_a_repeated_request_finds_its_job_after_its_input_has_gone(server):
+    server.upload("brief.png", server.post("/v1/run", {"workflow": plain()}, {"Accept": "image/png"}).data)
+    request = {"workflow": plain() | {"blank": {"class_type": "LoadImage", "inputs": {"image": "brief.png"}}}}
+    first = server.post("/v1/run", request, {"Idempotency-Key": "brief"}).json
+    (server.data / "input" / "brief.png").unlink()
+    assert server.post("/v1/run", request, {"Idempotency-Key": "brief"}).json == first
+
+
 def test_events_follow_a_job_to_its_end(server):
     server.post("/v1/queue/pause")
     job = server.submit(via("Linger", steps=3, preview_bytes=2))

@@ -76,7 +76,7 @@ def test_cache_shows_and_clears(cli):
         (["--precision", "fp64", "nodes"], "choose auto, fp32"),
         (["cache", "--disk-cache", "lots"], "write a size"),
         (["nodes", "Ksampler"], "did you mean 'KSampler'"),
-        (["serve", "--host", "0.0.0.0"], "--token"),
+        (["--port", "0", "--host", "0.0.0.0"], "--token"),
     ],
 )
 def test_a_mistake_gets_a_plain_message(cli, words, message):

@@ -143,6 +143,13 @@ def test_history_is_cut_and_cleared(server):
     assert list(server.get("/history").json) == jobs[3:]
 
 
+def test_history_is_standard_json_whatever_was_submitted(server):
+    workflow = plain()
+    workflow["blank"]["is_changed"] = [float("nan")]
+    server.finished(server.submit(workflow))
+    assert json.loads(server.get("/history").data, parse_constant=pytest.fail)
+
+
 def test_only_the_outputs_asked_for_run(server):
     job = server.submit(
         plain() | api(look=("PreviewImage", {"images": ["blank", 0]})), partial_execution_targets=["look"]

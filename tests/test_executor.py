@@ -76,9 +76,7 @@ def test_damaged_entries_are_computed_again(tmp_path, everything_goes_to_disk, d
     assert Bench(tmp_path).run(diamond()) == ["show"]
 
 
-@pytest.mark.parametrize("largest_hashed", [0, 100])
-def test_a_file_replaced_with_the_same_size_and_time_is_a_miss(tmp_path, monkeypatch, largest_hashed):
-    monkeypatch.setattr("latentloom.engine.keys.LARGEST_HASHED_FILE", largest_hashed)
+def test_a_file_replaced_with_the_same_size_and_time_is_a_miss(tmp_path):
     bench, file = Bench(tmp_path), tmp_path / "input" / "bytes"
     workflow = api(read=("Read", {"file": "bytes"}), show=("Show", {"vector": ["read", 0]}))
     file.parent.mkdir()

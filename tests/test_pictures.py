@@ -84,6 +84,19 @@ def test_a_broken_picture_is_named(tmp_path, keep, words):
         pictures.read(tmp_path / "a.png")
 
 
+def test_an_animation_cut_anywhere_is_read_or_named(tmp_path):
+    first, *rest = (Image.new("RGB", (8, 8), colour) for colour in ("red", "lime", "blue"))
+    data, refusals = pictures.encode(first, "GIF", save_all=True, append_images=rest), []
+    for length in range(len(data)):
+        (tmp_path / "a.gif").write_bytes(data[:length])
+        try:
+            pictures.read(tmp_path / "a.gif")
+        except ValueError as error:
+            refusals.append(str(error))
+    assert len(refusals) > len(data) / 2
+    assert all(words.startswith("a.gif") for words in refusals)
+
+
 def test_every_level_survives_loading_and_saving():
     image = Image.fromarray(np.arange(256, dtype=np.uint8)[None]).convert("RGBA")
     assert pictures.from_array(1 - (1 - pictures.to_array(image))).tobytes() == image.tobytes()
@@ -99,7 +112,14 @@ def test_tokens_in_a_prefix_expand():
 
 @pytest.mark.parametrize(
     ("prefix", "stem"),
-    [("a/", "a/image"), ("a\\b", "a/b"), ("", "image"), ("why? 10:30", "why_ 10_30"), ("[x]+猫", "[x]+猫")],
+    [
+        ("A: cat", "A_ cat"),
+        ("a/", "a/image"),
+        ("a\\b", "a/b"),
+        ("", "image"),
+        ("why? 10:30", "why_ 10_30"),
+        ("[x]+猫", "[x]+猫"),
+    ],
 )
 def test_saving_never_overwrites(session, prefix, stem):
     session.run(plain(1, prefix))

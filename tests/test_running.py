@@ -1,12 +1,13 @@
 """Whole runs on a tiny model, through the Python API."""
 
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import standins
-from helpers import IMG2IMG, SMALL, TXT2IMG, nodes_run, picture, plain, relative_error
+from helpers import IMG2IMG, SMALL, TXT2IMG, api, nodes_run, picture, plain, relative_error
 from latentloom.engine.events import Progress
 from PIL import Image
 
@@ -43,6 +44,7 @@ def test_a_model_replaced_under_its_name_is_a_miss(session, tmp_path, tiny_weigh
     def write(name, salt):
         embedding = {"emb_params": standins.weight("embedding", (2, 64), salt)}
         standins.write(embedding if "embeddings" in name else standins.tiny_checkpoint(salt), tmp_path / "own" / name)
+        os.utime(tmp_path / "own" / name, (1000, 1000))  # as an archive or `cp -p` would leave it
 
     session, inputs = (
         restarted(session, models=tmp_path / "own"),
@@ -55,6 +57,20 @@ def test_a_model_replaced_under_its_name_is_a_miss(session, tmp_path, tiny_weigh
     after = picture(session, **inputs)
     assert not np.array_equal(after, before)
     assert np.array_equal(after, picture(restarted(session, data=tmp_path / "new"), **inputs))
+
+
+def test_a_model_that_was_only_touched_still_loads(session):
+    before = picture(session)
+    (session.settings.models / "checkpoints" / "tiny.safetensors").touch()
+    assert np.array_equal(picture(session), before)
+
+
+@pytest.mark.parametrize("mode", ["1", "P", "PA", "RGBX", "CMYK", "YCbCr", "HSV", "I;16", "F"])
+def test_a_picture_of_any_mode_is_an_input(session, mode):
+    workflow = api(load=("LoadImage", {}), save=("SaveImage", {"images": ["load", 0]}))
+    assert session.run(workflow, **{"load.image": Image.new(mode, (5, 3))})[0].size == (5, 3)
+    with pytest.raises(latentloom.InvalidWorkflow, match="input image"):
+        session.run(workflow, **{"load.image": np.zeros((3, 5, 3))})
 
 
 def test_the_default_precision_is_close_to_float32(session):

@@ -35,7 +35,9 @@ def test_a_token_is_needed_once_one_is_set(tmp_path):
         assert b"sesame" not in reply.data
 
 
-@pytest.mark.parametrize("name", ["../jobs.db", "..\\jobs.db", "a/../../jobs.db", "{data}/jobs.db", "C:jobs.db", "a\0"])
+@pytest.mark.parametrize(
+    "name", ["../jobs.db", "..\\jobs.db", "a/../../jobs.db", "{data}/jobs.db", "C:/jobs.db", "a\0"]
+)
 def test_no_name_leaves_its_folder(server, name):
     name = name.format(data=server.data)
     assert server.get("/view", filename=name).status == 400

@@ -59,7 +59,11 @@ def test_aligned_steps_are_the_papers_at_ten():
     assert aligned(ALIGNED["SD1"], 20, 0.5)[::2] == pytest.approx([*ALIGNED["SD1"][5:-1], 0])
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLERS if name not in ("lcm", "dpm_adaptive")])
+# lcm is for distilled models, dpm_adaptive has its own tolerance, and ComfyUI's form of the third is biased.
+INEXACT = ("lcm", "dpm_adaptive", "dpmpp_2s_ancestral_cfg_pp")
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLERS if name not in INEXACT])
 def test_samplers_turn_noise_into_the_data_distribution(name):
     _, result = sampled(name, sigmas_for("karras", LEVELS, 300, 1), count=30_000)
     assert result.std() == pytest.approx(1, abs=0.025)

@@ -11,7 +11,7 @@ from latentloom.engine import formats, limits
 from latentloom.engine.formats import native
 from latentloom.nodes import BUILT_IN
 
-from latentloom import InvalidWorkflow, LatentloomError, Session
+from latentloom import InvalidWorkflow, LatentloomError, Session, wiring
 
 
 def problems(session, workflow, **inputs):
@@ -91,6 +91,14 @@ def test_a_file_in_a_workflow_stays_in_its_folder(session, tmp_path):
         assert "outside" in problem.message
 
 
+def test_broken_links_in_a_model_folder_hide_nothing_else(tmp_path):
+    (folder := tmp_path / "models" / "loras").mkdir(parents=True)
+    (folder / "good.safetensors").touch()
+    for name, target in {"loop": "loop", "up": ".", "gone": "nowhere"}.items():
+        (folder / name).symlink_to(target)
+    assert wiring.make_folders(Session(data=tmp_path).settings).names("loras") == ["good.safetensors"]
+
+
 def test_junk_inputs_of_comfyui_files_are_left_out_aloud(session, caplog):
     workflow = plain()
     workflow["blank"]["inputs"]["choose file to upload"] = "image"
@@ -114,6 +122,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (b'{"1": {}, "1": {}}', "'1' appears twice"),
         (b"[" * 70 + b"]" * 70, "nested deeper"),
         (b"[" * 100_000, "nested deeper"),
+        (b'{"a\\ud83d": {}}', "half of a character"),
         (b"[]", "a JSON object"),
         (b'{"1": {"inputs": {}}}', 'node 1: has no "class_type"'),
         (b'{"nodes": [{"id": 1}]}', "editor file is damaged"),

@@ -39,24 +39,30 @@ def site_of(request: web.Request) -> Site:
     return request.config_dict[SITE]
 
 
-async def with_body(request: web.Request, model: type[Body], use: Callable[[Body], T]) -> T:
-    """Parse the body and pass it to `use`: in a thread if it is large, so that it delays no other request."""
+async def body(request: web.Request, model: type[Body]) -> Body:
     if (request.content_length or 0) > limits.WORKFLOW_BYTES:
         raise web.HTTPRequestEntityTooLarge(limits.WORKFLOW_BYTES, request.content_length or 0)
     data = await request.read()
 
-    def work() -> T:
-        return use(model.model_validate(strict_json.parse(data, "the request") if data else {}))
+    def parse() -> Body:
+        return model.model_validate(strict_json.parse(data, "the request") if data else {})
 
-    return work() if len(data) <= LARGEST_BODY_HANDLED_INLINE else await asyncio.to_thread(work)
+    return parse() if len(data) <= LARGEST_BODY_HANDLED_INLINE else await asyncio.to_thread(parse)
 
 
-async def body(request: web.Request, model: type[Body]) -> Body:
-    return await with_body(request, model, lambda parsed: parsed)
+async def with_body(request: web.Request, model: type[Body], use: Callable[[Body], T]) -> T:
+    """`use` runs in a thread, since checking even a small workflow may mean searching a large folder."""
+    return await asyncio.to_thread(use, await body(request, model))
 
 
 def order_for(
     program: Program, prompt: Mapping[str, Any] | None = None, extra: Mapping[str, Any] | None = None
 ) -> Order:
     documents = native.write(program.graph), prompt or comfy_api.write(program), program.outputs, extra or {}
-    return Order(*map(json.dumps, documents))
+    return Order(*map(_standard_json, documents))
+
+
+def _standard_json(document: object) -> str:
+    """ComfyUI leaves NaN in its files. Stored as it is, one would make the history unreadable to every browser."""
+    text = json.dumps(document)
+    return json.dumps(json.loads(text, parse_constant=lambda _: None)) if "NaN" in text or "Infinity" in text else text

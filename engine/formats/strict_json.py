@@ -17,6 +17,10 @@ def parse(data: bytes, source: str) -> Any:
         document = json.loads(data, object_pairs_hook=_without_duplicates)
         if not _is_shallow(document):
             raise RecursionError
+        json.dumps(document, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        near = error.object[max(0, error.start - 30) : error.end]
+        raise malformed(f"{source} holds half of a character, at the end of {near!a}") from None
     except json.JSONDecodeError as error:
         raise malformed(f"{source} is not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}") from None
     except UnicodeDecodeError as error:

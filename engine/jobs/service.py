@@ -209,7 +209,10 @@ class JobService:
 
     def _announce(self, job: Job, news: State | Event) -> None:
         for watcher in self._watchers:
-            watcher(job, news)
+            try:
+                watcher(job, news)
+            except Exception:  # one client's trouble must not stop the queue
+                log.exception("A client was not told about job %s.", job.id)
 
 
 def _record(report: Report, event: Event) -> None:

@@ -54,8 +54,9 @@ class Worker:
         log.error("A job failed: %s", error, exc_info=cause if is_unexpected else None)
         services = self.executor.services.values()
         needs_restart = isinstance(cause, MemoryError) or any(service.needs_restart(cause) for service in services)
+        message = (str(error) or repr(error)).encode(errors="replace").decode()  # it may quote an undecodable path
         code = "invalid_workflow" if isinstance(error, InvalidWorkflow) else "node_failed"
-        return Ended(State.FAILED, Failure(code, str(error) or repr(error), type(cause).__name__), needs_restart)
+        return Ended(State.FAILED, Failure(code, message, type(cause).__name__), needs_restart)
 
 
 def main() -> None:

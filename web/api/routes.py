@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import json
 from dataclasses import asdict
 
 from aiohttp import web
 from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow
 from latentloom.engine.jobs.job import Job, Refused, State
+from latentloom.engine.keys import digest
 from latentloom.engine.outputs import path_of
 from latentloom.engine.validation import Program, validate
 from latentloom.web.api import events, metrics, models
@@ -46,7 +48,12 @@ async def _submit(request: web.Request) -> tuple[Job, bool]:
     site, key = site_of(request), request.headers.get(KEY) or None
     if key and (len(key) > LONGEST_KEY or not key.isascii()):
         raise BadValue(f"an {KEY} is at most {LONGEST_KEY} ASCII characters")
-    order = await with_body(request, models.Submission, lambda submission: order_for(_program(site, submission)))
+    submission = await body(request, models.Submission)
+    extra = {"request": digest(submission.model_dump())} if key else {}
+    # Before validating, since an input that the first job used may have gone by now.
+    if key and (earlier := site.jobs.store.with_key(key)) and json.loads(site.jobs.order_of(earlier).extra) == extra:
+        return earlier, False
+    order = await asyncio.to_thread(lambda: order_for(_program(site, submission), extra=extra))
     job = site.jobs.submit(new := Job(idempotency_key=key), order)
     return job, job is new
 
