@@ -13,10 +13,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from diffusers import DDPMScheduler, UNet2DModel
+from torch import Tensor
+
 from latentloom.diffusion.noise_levels import Continuous
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import sigmas_for
-from torch import Tensor
 
 MODEL, PICTURES, BUDGETS = "google/ddpm-cifar10-32", 4, (6, 10, 16, 26)
 CALLS_PER_STEP = {"euler": 1, "heun": 2, "dpm_2": 2, "lms": 1, "dpmpp_2m": 1, "ipndm": 1, "deis": 1, "uni_pc_bh2": 1}

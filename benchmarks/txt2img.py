@@ -34,6 +34,7 @@ def pipeline(dtype_name: str, checkpoint: Path, size: int, data: str) -> Paint:
     os.environ["THP_MEM_ALLOC_ENABLE"] = "0"  # torch's default, which importing our loader would change
     import torch
     from diffusers import DPMSolverMultistepScheduler, StableDiffusionPipeline
+
     from latentloom.diffusion import networks
     from latentloom.diffusion.checkpoint import describe
     from latentloom.diffusion.tokenizer import clip_tokenizer

@@ -1,6 +1,7 @@
 """Small operations on batches of pictures, masks and latents. Height and width are the last two axes."""
 
 import numpy as np
+
 from latentloom.diffusion.values import Array
 
 Window = tuple[slice, slice]

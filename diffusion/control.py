@@ -4,10 +4,11 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from torch import Tensor
+
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.resizing import resize
 from latentloom.diffusion.values import Control
-from torch import Tensor
 
 
 class Controls:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.predictor import Predictor
 from latentloom.diffusion.regions import regions_for
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import Guider, Latent
-from torch import Tensor
 
 
 @dataclass(frozen=True)

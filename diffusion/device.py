@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import psutil
 import torch
-from latentloom.diffusion.values import Array
 from torch import Tensor
+
+from latentloom.diffusion.values import Array
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The memory that a denoiser pass needs for each latent pixel, with room to spare.

@@ -2,6 +2,7 @@
 
 import torch
 from kornia.filters import canny
+
 from latentloom.diffusion.values import Array
 
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from latentloom.diffusion.values import ModelError, WeightsFile
 from safetensors import SafetensorError, safe_open
+
+from latentloom.diffusion.values import ModelError, WeightsFile
 
 Shapes = Mapping[str, tuple[int, ...]]
 

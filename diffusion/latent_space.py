@@ -1,6 +1,7 @@
 """Between the VAE's latents and those that a denoiser was trained on."""
 
 import numpy as np
+
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.values import Array, Model
 

@@ -8,11 +8,12 @@ from functools import cached_property, lru_cache
 
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, T2IAdapter, UNet2DConditionModel
+from torch import nn
+from transformers import CLIPTextConfig, CLIPTextModel
+
 from latentloom.diffusion.header import read_shapes, under
 from latentloom.diffusion.key_names import Source, original_sources, sources_in
 from latentloom.diffusion.values import ModelError, Network
-from torch import nn
-from transformers import CLIPTextConfig, CLIPTextModel
 
 CLASSES = {"unet": UNet2DConditionModel, "vae": AutoencoderKL, "controlnet": ControlNetModel, "adapter": T2IAdapter}
 # Left in files by training or by older libraries; no part of the computation.

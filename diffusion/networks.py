@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from torch import Tensor, nn
+
 from latentloom.diffusion.layouts import build, layout_of
 from latentloom.diffusion.patches import lora, merge
 from latentloom.diffusion.values import Lora, Network
 from latentloom.diffusion.weights import reading
-from torch import Tensor, nn
 
 
 @contextmanager

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Sequence
 
 import torch
-from latentloom.diffusion.samplers.steps import Noise
 from torch import Tensor
+
+from latentloom.diffusion.samplers.steps import Noise
 
 
 def first_noise(shape: Sequence[int], seed: int, batch_index: Sequence[int] | None = None) -> Tensor:

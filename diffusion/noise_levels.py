@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import torch
-from latentloom.diffusion.values import Training
 from torch import Tensor
+
+from latentloom.diffusion.values import Training
 
 TIMESTEPS = 1000
 LCM_STRIDE = 20  # consistency models are distilled at 50 of the timesteps

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from latentloom.diffusion.values import ModelError
 
 # Trainers leave objects of these packages beside the weights. Each is replaced by an inert one.

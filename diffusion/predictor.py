@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+
 from latentloom.diffusion.control import Controls
 from latentloom.diffusion.free_u import free_u
 from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import Control, Model
-from torch import Tensor
 
 # Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
 MOST_REPEATS = 4

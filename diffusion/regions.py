@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from latentloom.diffusion.arrays import Window, cycled, inner_fade, stretched
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.latent_space import to_model

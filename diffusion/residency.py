@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
+from torch import nn
+
 from latentloom.diffusion import networks, tuning
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.values import Network
-from torch import nn
 
 SHARE_OF_MEMORY = 0.6
 

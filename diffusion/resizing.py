@@ -2,11 +2,12 @@
 
 import numpy as np
 import torch
-from latentloom.diffusion.arrays import pasted
-from latentloom.diffusion.values import Array
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+
+from latentloom.diffusion.arrays import pasted
+from latentloom.diffusion.values import Array
 
 
 def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop: bool = False) -> Array:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 import torch
+
 from latentloom.diffusion.arrays import cycled
 from latentloom.diffusion.denoiser import GuidedDenoiser, Inpainting
 from latentloom.diffusion.families import FAMILIES

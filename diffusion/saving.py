@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
 from latentloom.diffusion.checkpoint import UNET_PREFIX, VAE_PREFIX
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.key_names import original_sources
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.networks import weights_of
 from latentloom.diffusion.values import Clip, Model, ModelError, Network, Training, Vae
-from safetensors.torch import save_file
-from torch import Tensor
 
 
 def save(model: Model, clip: Clip, vae: Vae, path: Path, metadata: Mapping[str, str]) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+
 from latentloom.diffusion import prompt
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.families.family import TextEncoder
@@ -14,7 +16,6 @@ from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tokenizer import END, START, token_ids
 from latentloom.diffusion.values import Clip, Cue, ModelError, Network, WeightsFile
 from latentloom.diffusion.weights import read_tensors
-from torch import Tensor
 
 WINDOW = 77
 ROOM = WINDOW - 2

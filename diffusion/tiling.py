@@ -5,6 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
+
 from latentloom.diffusion.arrays import inner_fade
 from latentloom.diffusion.values import Array
 

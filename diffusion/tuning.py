@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import torch
 from diffusers.models.attention_processor import Attention
+from torch import nn
+
 from latentloom.diffusion.cpu import packed, widening, winograd
 from latentloom.diffusion.cpu.attention import BlockedAttention
 from latentloom.diffusion.device import cpu_has_bfloat16
-from torch import nn
 
 Swap = Callable[[nn.Module], nn.Module | None]
 

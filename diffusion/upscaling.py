@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
+
 from latentloom.diffusion.header import read_shapes, wrong_kind
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tiling import OnProgress, tiled
 from latentloom.diffusion.values import Array, ModelError, UpscaleModel
 from latentloom.diffusion.weights import read_tensors
-from torch import nn
 
 TILE, OVERLAP = 512, 32
 WRAPPERS = ("params_ema.", "params.", "params-ema.", "model_state_dict.", "net.")  # the first is the better copy

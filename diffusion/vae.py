@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+
 from latentloom.diffusion.arrays import multiple_of
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tiling import OnProgress, tiled
 from latentloom.diffusion.values import Array, Latent, ModelError, Vae
-from torch import Tensor
 
 FACTOR = 8
 # The decoder's peak use of memory for each pixel, in numbers, and how much of the device it may take untiled.

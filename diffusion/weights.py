@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from safetensors import safe_open
+from torch import Tensor
+
 from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.pickles import load_tensors
 from latentloom.diffusion.values import ModelError, WeightsFile
-from safetensors import safe_open
-from torch import Tensor
 
 Reader = Callable[[str], Tensor]
 

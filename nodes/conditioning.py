@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
+
 from latentloom.diffusion.values import Conditioning, Cue
 from latentloom.engine.inputs import Float, Int
 from latentloom.engine.node import node

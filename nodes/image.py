@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+
 from latentloom.diffusion.arrays import cycled
 from latentloom.engine import outputs, pictures
 from latentloom.engine.context import Context

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
+
 from latentloom.diffusion.arrays import cycled, multiple_of
 from latentloom.diffusion.values import Conditioning, Latent, Vae
 from latentloom.engine.context import Context

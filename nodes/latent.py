@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 import safetensors.numpy
+
 from latentloom.diffusion.arrays import cycled, inner_fade, overlap, pasted
 from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.values import Latent, Vae

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
+
 from latentloom.diffusion.arrays import cycled, fade, overlap
 from latentloom.engine import pictures
 from latentloom.engine.inputs import Choice, File, Int

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import psutil
+
 from latentloom.engine.cache import DiskTier
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.keys import digest

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+
 from latentloom.engine.events import NodeFinished
 
 ROOT = Path(__file__).parents[1]

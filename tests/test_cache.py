@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+
 from latentloom.engine import values
 from latentloom.engine.cache import Cache, DiskTier
 from latentloom.engine.keys import digest

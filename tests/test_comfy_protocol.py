@@ -6,11 +6,12 @@ import socket
 import aiohttp
 import pytest
 from helpers import SMALL, TXT2IMG, api, plain
+from PIL import Image
+from servers import Server, via
+
 from latentloom.engine import formats, pictures
 from latentloom.engine.formats import native
 from latentloom.nodes import BUILT_IN
-from PIL import Image
-from servers import Server, via
 
 
 def png(colour, mode="RGB", size=(8, 4)):

@@ -10,6 +10,7 @@ from diffusers import EulerDiscreteScheduler
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
+
 from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
 from latentloom.diffusion.cpu import attention, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser

@@ -10,15 +10,15 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import ROOT, plain
+from servers import until, via
+
+from latentloom import LatentloomError, Settings, wiring
 from latentloom.engine import limits
 from latentloom.engine.jobs import service
 from latentloom.engine.jobs.job import Job, Order, Refused, State
 from latentloom.engine.jobs.store import Store
-from latentloom.web.site import order_for
-from servers import until, via
-
-from latentloom import LatentloomError, Settings, wiring
 from latentloom.session import Session
+from latentloom.web.site import order_for
 
 ORDER = Order("{}", "{}", "[]")
 

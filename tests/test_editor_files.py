@@ -7,13 +7,13 @@ import pytest
 from helpers import plain
 from hypothesis import given
 from hypothesis import strategies as st
+
+from latentloom import InvalidWorkflow
+from latentloom.cli import main
 from latentloom.engine import formats
 from latentloom.engine.graph import Link
 from latentloom.engine.templates import chosen, filled_in
 from latentloom.nodes import BUILT_IN
-
-from latentloom import InvalidWorkflow
-from latentloom.cli import main
 
 
 def sheet(*boxes, **more):

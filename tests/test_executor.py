@@ -6,11 +6,11 @@ import pytest
 from helpers import api
 from hypothesis import given
 from hypothesis import strategies as st
-from latentloom.engine import cache
-from latentloom.engine.node import node
 from toys import Bench, Vector
 
 from latentloom import Cancelled, NodeFailed
+from latentloom.engine import cache
+from latentloom.engine.node import node
 
 
 def diamond(value=1, gain=1.0):

@@ -7,14 +7,14 @@ import pytest
 from helpers import ROOT, api, plain
 from hypothesis import given
 from hypothesis import strategies as st
-from latentloom.diffusion.tiling import tiled
-from latentloom.diffusion.values import Latent
-from latentloom.nodes import BUILT_IN
 from PIL import Image
 from scipy import ndimage
 
 from latentloom import LatentloomError
 from latentloom.cli import main
+from latentloom.diffusion.tiling import tiled
+from latentloom.diffusion.values import Latent
+from latentloom.nodes import BUILT_IN
 
 SIDES = st.integers(1, 24)
 

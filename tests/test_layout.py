@@ -4,9 +4,9 @@ import sys
 
 import pytest
 from helpers import ROOT
-from latentloom.nodes import BUILT_IN
 
 from latentloom import reference
+from latentloom.nodes import BUILT_IN
 
 MAY_IMPORT = {
     "engine": {"engine"},

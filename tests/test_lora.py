@@ -6,12 +6,12 @@ import pytest
 import standins
 import torch
 from helpers import ROOT, SMALL, picture, relative_error
-from latentloom.diffusion import checkpoint, networks, patching
-from latentloom.diffusion.values import WeightsFile
-from latentloom.engine.events import NodeFinished, Progress
 from safetensors.torch import save_file
 
 from latentloom import Cancelled, LatentloomError, Session
+from latentloom.diffusion import checkpoint, networks, patching
+from latentloom.diffusion.values import WeightsFile
+from latentloom.engine.events import NodeFinished, Progress
 
 LORA = ROOT / "workflows" / "lora.json"
 LINEAR, CONV = "mid_block.attentions.0.transformer_blocks.0.attn2.to_k", "down_blocks.1.resnets.0.conv1"

@@ -11,9 +11,9 @@ import pytest
 import standins
 import torch
 from helpers import SMALL, TXT2IMG, picture
-from latentloom.diffusion import checkpoint, networks
 
 from latentloom import LatentloomError, Session
+from latentloom.diffusion import checkpoint, networks
 
 UNET = "model.diffusion_model."
 

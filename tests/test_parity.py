@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import standins
 from helpers import relative_error
-from latentloom.engine.outputs import path_of
 from PIL import Image
 from safetensors.numpy import load_file
 
 import latentloom
+from latentloom.engine.outputs import path_of
 
 PARITY = Path(__file__).parent / "parity"
 pytestmark = pytest.mark.parity

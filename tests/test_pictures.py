@@ -5,8 +5,9 @@ from datetime import datetime
 import numpy as np
 import pytest
 from helpers import plain
-from latentloom.engine import outputs, pictures
 from PIL import Image, ImageCms, ImageOps
+
+from latentloom.engine import outputs, pictures
 
 
 @pytest.fixture

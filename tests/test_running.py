@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import standins
 from helpers import IMG2IMG, SMALL, TXT2IMG, api, nodes_run, picture, plain, relative_error
-from latentloom.engine.events import Progress
 from PIL import Image
 
 import latentloom
+from latentloom.engine.events import Progress
 
 ALL = {"positive", "negative", "sampler", "decode", "save"}
 

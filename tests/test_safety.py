@@ -2,8 +2,9 @@ import http.client
 
 import pytest
 from helpers import api, plain
-from latentloom.engine import limits
 from servers import Server
+
+from latentloom.engine import limits
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from diffusers import DDIMScheduler, DPMSolverMultistepScheduler, EulerDiscreteS
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
+
 from latentloom.diffusion.noise import noise_source
 from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.samplers import SAMPLERS

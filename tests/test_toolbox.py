@@ -10,14 +10,14 @@ import torch
 from diffusers import T2IAdapter
 from diffusers.loaders import single_file_utils
 from helpers import ROOT, SMALL, TXT2IMG, picture, relative_error
-from latentloom.diffusion import checkpoint, control_files, key_names, networks, vae
-from latentloom.diffusion.layouts import layout_of
-from latentloom.diffusion.values import WeightsFile
 from PIL import Image
 from safetensors.numpy import load_file
 from safetensors.torch import save_file
 
 from latentloom import LatentloomError, Session
+from latentloom.diffusion import checkpoint, control_files, key_names, networks, vae
+from latentloom.diffusion.layouts import layout_of
+from latentloom.diffusion.values import WeightsFile
 
 FAMILIES = {
     "tiny": "SD 1.x",

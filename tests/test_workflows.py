@@ -7,11 +7,11 @@ import pytest
 from helpers import SMALL, TXT2IMG, api, plain
 from hypothesis import given
 from hypothesis import strategies as st
+
+from latentloom import InvalidWorkflow, LatentloomError, Session, wiring
 from latentloom.engine import formats, limits
 from latentloom.engine.formats import native
 from latentloom.nodes import BUILT_IN
-
-from latentloom import InvalidWorkflow, LatentloomError, Session, wiring
 
 
 def problems(session, workflow, **inputs):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+
 from latentloom.engine import formats
 from latentloom.engine.cache import Cache
 from latentloom.engine.events import NodeFinished, Saved

@@ -5,6 +5,7 @@ import ipaddress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+
 from latentloom.web.site import site_of
 
 

@@ -6,10 +6,11 @@ from dataclasses import asdict
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import ValidationError
+
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem
 from latentloom.engine.jobs.job import Refused
 from latentloom.web.comfy import shapes
-from pydantic import ValidationError
 
 OWN_API = "/v1/"
 STATUSES = {"not_found": 404, "conflict": 409, "queue_full": 429, "storage_full": 507}

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from aiohttp import web
+
 from latentloom.engine import limits
 from latentloom.engine.errors import LatentloomError
 from latentloom.web.api.routes import routes as own_routes

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from aiohttp import web
+from pydantic import BaseModel
+
 from latentloom.engine import limits
 from latentloom.engine.folders import Folders
 from latentloom.engine.formats import comfy_api, native, strict_json
@@ -14,7 +16,6 @@ from latentloom.engine.jobs.job import Order
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.node import Registry
 from latentloom.engine.validation import Program
-from pydantic import BaseModel
 
 T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 import torch
+from torch import Tensor
+
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.header import read_shapes, wrong_kind
 from latentloom.diffusion.layouts import Layout
 from latentloom.diffusion.values import Lora, ModelError, WeightsFile
 from latentloom.diffusion.weights import Reader
-from torch import Tensor
 
 Parts = Mapping[str, str]  # the file's key for each part of one layer's patch
 

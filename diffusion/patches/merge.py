@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from torch import Tensor
+
 from latentloom.diffusion.layouts import Layout, layout_of
 from latentloom.diffusion.values import Merge
-from torch import Tensor
 
 
 def applying(patch: Merge, layout: Layout, other: Callable[[str], Tensor]) -> Callable[[str, Tensor], Tensor]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+
 from latentloom.diffusion.samplers.single_step import heun_slope
 from latentloom.diffusion.samplers.steps import (
     Denoiser,

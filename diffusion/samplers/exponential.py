@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+
 from latentloom.diffusion.samplers.steps import (
     Denoiser,
     Noise,

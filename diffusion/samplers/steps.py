@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
+
 from latentloom.diffusion.values import Array
 
 if TYPE_CHECKING:
-    from latentloom.diffusion.noise_levels import NoiseLevels
     from torch import Tensor
+
+    from latentloom.diffusion.noise_levels import NoiseLevels
 
 
 class Denoiser(Protocol):

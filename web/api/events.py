@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 
 from aiohttp import web
+
 from latentloom.engine.events import Event, NodeFinished, Progress
 from latentloom.engine.jobs.job import Job, State
 from latentloom.engine.jobs.service import JobService

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from latentloom.engine.jobs.job import State
 from pydantic import BaseModel, Field
+
+from latentloom.engine.jobs.job import State
 
 
 class Request(BaseModel, extra="forbid"):

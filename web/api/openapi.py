@@ -10,9 +10,10 @@ from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from latentloom.web.api.models import ErrorEnvelope
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
+
+from latentloom.web.api.models import ErrorEnvelope
 
 Model = type[BaseModel]
 SCHEMAS = "#/components/schemas/"

@@ -6,6 +6,8 @@ import json
 from dataclasses import asdict
 
 from aiohttp import web
+from pydantic import BaseModel
+
 from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow
 from latentloom.engine.jobs.job import Job, Refused, State
@@ -16,7 +18,6 @@ from latentloom.web.api import events, metrics, models
 from latentloom.web.api.openapi import Routes
 from latentloom.web.api.views import job_view
 from latentloom.web.site import Site, body, order_for, site_of, with_body
-from pydantic import BaseModel
 
 routes = Routes()
 

@@ -9,13 +9,14 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from aiohttp import web
+from PIL import Image
+from pydantic import BaseModel
+
 from latentloom.engine import pictures
 from latentloom.engine.atomic import create_file, replace_file
 from latentloom.engine.errors import BadValue, brief
 from latentloom.engine.folders import Folders, inside, untagged
 from latentloom.web.site import site_of
-from PIL import Image
-from pydantic import BaseModel
 
 routes = web.RouteTableDef()
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 from aiohttp import web
+
 from latentloom.engine import limits
 from latentloom.engine.folders import DATA_FOLDERS
 from latentloom.engine.inputs import Choice, File, Int, Number, Text

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
 from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief
 from latentloom.engine.graph import Graph
@@ -13,7 +15,6 @@ from latentloom.engine.jobs.job import Job, Order
 from latentloom.engine.validation import validate
 from latentloom.web.comfy import shapes
 from latentloom.web.site import Site, body, order_for, site_of, with_body
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 routes = web.RouteTableDef()
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from aiohttp import WSMsgType, web
+
 from latentloom.engine.events import Event, NodeFinished, NodeStarted, Planned, Progress
 from latentloom.engine.jobs.job import Job, State
 from latentloom.web.comfy import shapes
