@@ -2,8 +2,9 @@
 
     python benchmarks/over_http.py engine URL [URL]                   nodes that do next to no work
     python benchmarks/over_http.py features URL [URL] [--only PATTERN ...]     the parity cases, warm
+    python benchmarks/over_http.py pictures URL [URL] [--only PATTERN ...]     picture, mask and VAE nodes, alone
 
-For `features`, the servers need the models that `python tests/standins.py DIR` writes.
+For the last two, the servers need the models that `python tests/standins.py DIR` writes.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
+import picture_cases
 from client import Client, Workflow
 
 PARITY = Path(__file__).parents[1] / "tests" / "parity"
@@ -43,9 +45,18 @@ def feature(case: Path, client: Client) -> float:
     return client.timed(reseeded(text))
 
 
+def picture_node(case: str, client: Client) -> float:
+    seconds = []
+    for turn in range(6 if case in picture_cases.ON_PHOTOS else 2):
+        inputs, whole = picture_cases.workflows(case, 8 * turn)
+        client.timed(inputs)
+        seconds.append(client.timed(whole))
+    return statistics.median(seconds[1:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suite", choices=("engine", "features"))
+    parser.add_argument("suite", choices=("engine", "features", "pictures"))
     parser.add_argument("urls", nargs="+")
     parser.add_argument("--only", nargs="+", default=["*"])
     arguments = parser.parse_args()
@@ -55,9 +66,11 @@ def main() -> None:
     if arguments.suite == "features":
         cases = [case for case in sorted(PARITY.glob("cases/*.json")) if b'seed"' in case.read_bytes()]
         work = {case.stem: partial(feature, case) for case in cases}
-        for client in clients:
-            for image in (PARITY / "inputs").iterdir():
-                client.upload(image)
+    elif arguments.suite == "pictures":
+        work = {case: partial(picture_node, case) for case in picture_cases.CASES}
+    for client in clients:
+        for image in (PARITY / "inputs").iterdir():
+            client.upload(image)
     for name in (name for name in work if any(fnmatch(name, pattern) for pattern in arguments.only)):
         seconds = []
         for client in clients:

@@ -1,4 +1,4 @@
-"""The short waits: starting the server, asking it while it samples, repeating a run, and switching LoRA.
+"""The short waits: starting the server, asking it while it samples, repeating a run, previews and switching LoRA.
 
 python benchmarks/waits.py MODELS_DIR        with the models that `python tests/standins.py DIR` writes
 """
@@ -84,9 +84,23 @@ def lora(models: Path) -> None:
     report("switching LoRA, in UNet and text encoder", [timed(lambda s=s: switch(s)) for s in (1, 0.8, 0, 0.6, 0.4)])
 
 
+def previews(models: Path, data: str) -> None:
+    import latentloom
+    from latentloom.nodes.custom_sampling import StepReporter
+
+    seconds, reporting = [], StepReporter.__call__
+    StepReporter.__call__ = lambda *step: seconds.append(timed(lambda: reporting(*step)))
+    session = latentloom.Session(models=models, data=data)
+    session.run(TXT2IMG, checkpoint=CHECKPOINT, width=128, height=128, steps=1)
+    seconds.clear()
+    whole = timed(lambda: session.run(TXT2IMG, checkpoint=CHECKPOINT, width=128, height=128, steps=8))
+    print(f"{'previews, as a share of a 128×128 picture':44}{sum(seconds) / whole:.2%}")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
         latentloom = [sys.executable, "-m", "latentloom", "--models", sys.argv[1], "--data", data]
         command_line(latentloom)
         server(latentloom)
+        previews(Path(sys.argv[1]), data)
     lora(Path(sys.argv[1]))

@@ -43,9 +43,15 @@ def overlap(destination: Array, source: Array, left: int, top: int) -> tuple[Win
 def pasted(destination: Array, source: Array, left: int, top: int, opacity: Array | None = None) -> Array:
     """`opacity` has the source's height and width. Where it is zero, the destination stays exactly as it was."""
     there, here = overlap(destination, source, left, top)
-    result, shown = destination.copy(), cycled(source, len(destination))[..., *here]
-    share = 1 if opacity is None else cycled(opacity, len(destination))[:, None][..., *here]
-    result[..., *there] = share * shown + (1 - share) * result[..., *there]
+    result, shown = destination.copy("K"), cycled(source, len(destination))[..., *here]
+    if opacity is None:
+        result[..., *there] = shown
+        return result
+    share = cycled(opacity, len(destination))[..., *here]
+    rest = 1 - share
+    for channel in range(result.shape[1]):  # NumPy is slow to broadcast over a picture's three innermost numbers
+        result[:, channel, *there] *= rest
+        result[:, channel, *there] += share * shown[:, channel]
     return result
 
 

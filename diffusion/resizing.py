@@ -1,5 +1,7 @@
 """Resizing batches of shape batch × channels × height × width."""
 
+import warnings
+
 import numpy as np
 import torch
 from PIL import Image
@@ -23,7 +25,14 @@ def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop
         return np.stack([_lanczos(picture, width, height) for picture in batch])
     if method == "bislerp":
         return _slerp_last_axis(_slerp_last_axis(torch.tensor(batch), width).mT, height).mT.numpy()
-    return functional.interpolate(torch.tensor(batch), (height, width), mode=method).numpy()
+    source = _borrowed(batch)
+    if method == "area" or height * width < batch.shape[-2] * batch.shape[-1] or source.is_contiguous():
+        return functional.interpolate(source, (height, width), mode=method).numpy()
+    # torch enlarges separate planes twice as fast as pixels of three channels.
+    enlarged = source.new_empty(len(source), height, width, source.shape[1]).permute(0, 3, 1, 2)
+    for plane, out in zip(source.split(1, 1), enlarged.split(1, 1), strict=True):
+        out.copy_(functional.interpolate(plane.contiguous(), (height, width), mode=method))
+    return enlarged.numpy()
 
 
 def resize_mask(mask: Array, width: int, height: int, crop: bool = False) -> Array:
@@ -35,6 +44,12 @@ def composited(destination: Array, source: Array, left: int, top: int, fills: bo
     height, width = (destination if fills else source).shape[-2:]
     opacity = None if mask is None else resize_mask(mask, width, height)
     return pasted(destination, resize(source, width, height), left, top, opacity)
+
+
+def _borrowed(batch: Array) -> Tensor:
+    """Not a copy, and so only for reading."""
+    with warnings.catch_warnings(action="ignore"):  # torch has no read-only tensors, and says so
+        return torch.from_numpy(batch if all(stride > 0 for stride in batch.strides) else batch.copy())
 
 
 def _lanczos(picture: Array, width: int, height: int) -> Array:

@@ -16,7 +16,7 @@ OBJECT_BYTES = 128
 
 
 def freeze(value: Any) -> Any:
-    """The value in a form that nobody can change, and that is laid out exactly as it comes back from the disk."""
+    """The value in a form that nobody can change, and whose axes are in the order in which the disk gives them back."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, np.ndarray):
@@ -36,14 +36,21 @@ def freeze(value: Any) -> Any:
 
 
 def _freeze_array(array: np.ndarray) -> np.ndarray:
-    # NumPy lets anyone lift a read-only flag, except on an array that is backed by bytes.
-    if isinstance(array.base, bytes) and array.flags.c_contiguous and array.nbytes == len(array.base):
-        return array
+    """Without a copy where the array has its memory to itself, since for a photo that takes longer than most nodes."""
     if array.dtype.kind not in "biuf":
         raise ValueError(f"it returned an array of {array.dtype}, not of numbers")
-    if not np.isfinite(array).all():
+    distinct = array[..., *(slice(None if stride else 1) for stride in array.strides)]  # a broadcast stays one
+    owner = distinct.base
+    if not distinct.flags.c_contiguous or getattr(owner, "nbytes", None) != distinct.nbytes:
+        owner = distinct = distinct.copy()
+    if not np.isfinite(distinct).all():
         raise ValueError("its result holds NaN or infinite values: a damaged model, or a precision too low for it")
-    return np.ndarray(array.shape, array.dtype, array.tobytes())
+    for alias in (array, owner):
+        if isinstance(alias, np.ndarray):
+            alias.flags.writeable = False
+    # NumPy lets anyone lift a read-only flag, except on a view of a read-only buffer.
+    locked = np.frombuffer(distinct.reshape(-1).data.toreadonly(), array.dtype).reshape(distinct.shape)
+    return locked if locked.shape == array.shape else np.broadcast_to(locked, array.shape)
 
 
 def size_of(value: Any) -> int:
@@ -62,7 +69,7 @@ def encode(value: Any) -> bytes:
 
     def describe(part: Any) -> object:
         if isinstance(part, np.ndarray):
-            arrays[name := str(len(arrays))] = part
+            arrays[name := str(len(arrays))] = np.asarray(part, order="C")
             return {"array": name}
         return (
             {"path": str(part)}

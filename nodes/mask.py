@@ -63,7 +63,7 @@ def mask_composite(
     result[:, *there] = (
         LOGIC[operation](below.round(), above.round()) if is_logic else OPERATIONS[operation](below, above)
     )
-    return result.clip(0, 1)
+    return result.clip(0, 1, out=result)
 
 
 @node("FeatherMask", category="mask")

@@ -1,6 +1,7 @@
 """Stand-in models: the real files' key names, with seeded random weights, at full or tiny size."""
 
 import hashlib
+import itertools
 import math
 from pathlib import Path
 
@@ -55,12 +56,26 @@ def taking(channels, checkpoint):
     return checkpoint | {FIRST_LAYER: weight(FIRST_LAYER, (len(checkpoint[FIRST_LAYER]), channels, 3, 3))}
 
 
+def esrgan():
+    """Real-ESRGAN's fourfold network."""
+    layers = {"conv_first": (64, 3), "conv_last": (3, 64)} | {
+        f"conv_{n}": (64, 64) for n in ("body", "up1", "up2", "hr")
+    }
+    for block, dense, conv in itertools.product(range(23), range(1, 4), range(1, 6)):
+        layers[f"body.{block}.rdb{dense}.conv{conv}"] = (64 if conv == 5 else 32, 32 + 32 * conv)
+    shapes = {f"{name}.weight": (*shape, 3, 3) for name, shape in layers.items()}
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in layers.items()}
+    return {key: weight(key, shape) for key, shape in shapes.items()}
+
+
 FULL_SIZE = {
     "checkpoints/standin-sd15.safetensors": lambda: full("sd15") | real_vae(),
     "checkpoints/standin-sd15-inpaint.safetensors": lambda: taking(9, full("sd15")) | real_vae(),
     "checkpoints/standin-sdxl.safetensors": lambda: full("sdxl") | real_vae(),
     "loras/standin-sd15-lora.safetensors": lambda: full("lora"),
     "controlnet/standin-sd15-control.safetensors": lambda: full("controlnet"),
+    "controlnet/standin-sd15-adapter.safetensors": lambda: full("adapter"),
+    "upscale_models/standin-esrgan.safetensors": esrgan,
     "embeddings/standin.safetensors": lambda: {"emb_params": weight("embedding", (3, 768))},
 }
 
