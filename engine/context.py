@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from latentloom.engine.errors import Cancelled
 from latentloom.engine.events import Listener, Progress
@@ -11,14 +12,21 @@ from latentloom.engine.folders import Folders
 @dataclass(frozen=True)
 class Context:
     node: str
+    key: str  # the same whenever the node has the same work to do
     folders: Folders
     # The text that saved files carry, so that they reopen as workflows.
     metadata: Callable[[], Mapping[str, str]]
     listener: Listener
     is_cancelled: Callable[[], bool]
 
-    def progress(self, done: int, total: int, preview: bytes | None = None) -> None:
+    @property
+    def workspace(self) -> Path:
+        """A folder for what is too large or too dear for the cache. The same work finds it again, even after a kill."""
+        (folder := self.folders.data / "work" / self.key[:32]).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def progress(self, done: int, total: int, preview: bytes | None = None, loss: float | None = None) -> None:
         """Report a step. This is also where a cancelled run stops."""
         if self.is_cancelled():
             raise Cancelled
-        self.listener(Progress(self.node, done, total, preview))
+        self.listener(Progress(self.node, done, total, preview, loss))

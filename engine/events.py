@@ -37,6 +37,7 @@ class Progress:
     done: int
     total: int
     preview: bytes | None = None  # a JPEG
+    loss: float | None = None  # of a training step
 
 
 @dataclass(frozen=True)

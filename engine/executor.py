@@ -90,7 +90,8 @@ class Executor:
             listener(NodeStarted(step.id))
             start = time.perf_counter()
             linked = {name: results[keys[source]][index] for name, (source, index) in step.links.items()}
-            result = self._call(step, linked, Context(step.id, program.folders, metadata, listener, is_cancelled))
+            context = Context(step.id, keys[step.id], program.folders, metadata, listener, is_cancelled)
+            result = self._call(step, linked, context)
             seconds = time.perf_counter() - start
             # After a file is replaced in mid-run, results no longer match the keys made from the old one.
             keys_hold &= file_parts(step).items() <= plan.keys.recipes[step.id].items()

@@ -23,6 +23,16 @@ class Download:
     fetch: Callable[[], None]
 
 
+@dataclass(frozen=True)
+class Offer:
+    """A model that need not be in the user's folders."""
+
+    repository: str | None  # on the Hub; None for one that ships in the package
+    file: str | None  # None for the whole repository
+    megabytes: int
+    licence: str
+
+
 def no_downloads(folder: Path, name: str) -> Download | None:
     return None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from latentloom.engine import limits
-from latentloom.engine.folders import Folders
+from latentloom.engine.folders import Folders, Offer
 from latentloom.engine.formats import comfy_api, native, strict_json
 from latentloom.engine.jobs.job import Order
 from latentloom.engine.jobs.service import JobService
@@ -28,7 +28,7 @@ class Site:
     jobs: JobService
     registry: Registry
     folders: Folders
-    catalogue: Mapping[str, Collection[str]]  # the files that a job may download, by folder
+    catalogue: Mapping[str, Mapping[str, Offer]]  # the files that a job may download, by folder
     token: str
     sends_previews: bool  # on every WebSocket, and not only those that ask
 

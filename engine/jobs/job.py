@@ -56,6 +56,7 @@ class Report:
     saved: dict[str, Saved] = field(default_factory=dict)
     current: str | None = None  # the node that is running, or at which the job stopped
     step: tuple[int, int] | None = None
+    losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # step and loss, by training node
     failure: Failure | None = None
 
 

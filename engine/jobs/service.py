@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from latentloom.engine.node import Hardware
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
+LOSSES_KEPT = 400  # for each node
 SECONDS_TO_HEED_CANCEL = 30.0  # after which the worker is killed
 SECONDS_BEFORE_RETRY = 1.0
 SECONDS_TO_DESCRIBE = 10.0
@@ -221,8 +223,10 @@ def _record(report: Report, event: Event) -> None:
             report.cached, report.types = list(cached), dict(types)
         case NodeStarted(node):
             report.current = node
-        case Progress(_, done, total):
+        case Progress(node, done, total, _, loss):
             report.step = (done, total)
+            if loss is not None and done % math.ceil(total / LOSSES_KEPT) == 0:
+                report.losses.setdefault(node, []).append((done, loss))
         case NodeFinished(node, seconds, saved):
             report.seconds[node], report.current, report.step = round(seconds, 6), None, None
             if saved:

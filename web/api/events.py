@@ -31,6 +31,8 @@ async def stream(request: web.Request, jobs: JobService, followed: Job) -> web.S
         if isinstance(news, Progress) and news.preview:
             picture = {"content_type": "image/jpeg", "data_base64": base64.b64encode(news.preview).decode()}
             send("preview", json.dumps({"node_id": news.node, **picture}), is_passing=True)
+        if isinstance(news, Progress) and news.loss is not None:
+            send("loss", json.dumps({"node_id": news.node, "step": news.done, "loss": news.loss}), is_passing=True)
         if isinstance(news, NodeFinished) and news.saved:
             for output in output_views(news.node, news.saved):
                 send("output", output.model_dump_json())

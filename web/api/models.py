@@ -74,6 +74,7 @@ class NodeReport(BaseModel):
     class_type: str
     status: Literal["cached", "ran", "running", "stopped", "not_run"]
     seconds: float | None
+    losses: list[tuple[int, float]] = Field([], description="A training node's steps and their losses, thinned out.")
 
 
 class JobError(BaseModel):

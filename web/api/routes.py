@@ -146,7 +146,7 @@ async def get_workflow(request: web.Request) -> web.Response:
 
 @routes.add("GET /v1/jobs/{id}/events", {200: ("text/event-stream",)})
 async def follow_job(request: web.Request) -> web.StreamResponse:
-    """Server-sent events: `status` (the job, first and at each change), `progress`, `preview` and `output`."""
+    """Server-sent events: `status` (the job, first and at each change), `progress`, `preview`, `loss` and `output`."""
     return await events.stream(request, site_of(request).jobs, _job(request))
 
 

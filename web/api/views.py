@@ -65,6 +65,11 @@ def _node_views(job: Job) -> dict[str, Any]:
     if report.current:
         statuses[report.current] = "stopped" if job.state.is_final else "running"
     return {
-        node: {"class_type": kind, "status": statuses.get(node, "not_run"), "seconds": report.seconds.get(node)}
+        node: {
+            "class_type": kind,
+            "status": statuses.get(node, "not_run"),
+            "seconds": report.seconds.get(node),
+            "losses": report.losses.get(node, []),
+        }
         for node, kind in report.types.items()
     }

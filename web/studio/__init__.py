@@ -1,0 +1,1 @@
+"""What the browser editor needs from the server, beyond the two APIs."""
