@@ -12,6 +12,7 @@ from latentloom.diffusion.free_u import free_u
 from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.text import stacked
 from latentloom.diffusion.values import Control, Model
 
 # Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
@@ -96,11 +97,9 @@ class Predictor:
         return noisy * skip + torch.cat(outputs).float().view_as(noisy) * out
 
     def _pass(self, x: Tensor, timestep: float, rows: list[tuple[Placed, int]], controls: list[Control]) -> Tensor:
-        # Repeating a prompt's tokens leaves attention over them as it was.
-        length = math.lcm(*(part.context.shape[1] for part, _ in rows))
         inputs: dict[str, Any] = {
             "timestep": timestep,
-            "encoder_hidden_states": torch.cat([p.context.repeat(1, length // p.context.shape[1], 1) for p, _ in rows]),
+            "encoder_hidden_states": stacked([part.context for part, _ in rows]),
             "added_cond_kwargs": {
                 name: torch.cat([part.extras[name] for part, _ in rows]) for name in rows[0][0].extras
             },

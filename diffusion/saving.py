@@ -1,4 +1,4 @@
-"""Writing a single-file checkpoint."""
+"""Writing models as the single files that other programs read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,24 +9,42 @@ from torch import Tensor
 
 from latentloom.diffusion.checkpoint import UNET_PREFIX, VAE_PREFIX
 from latentloom.diffusion.families import FAMILIES
+from latentloom.diffusion.header import read_shapes
 from latentloom.diffusion.key_names import original_sources
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.networks import weights_of
-from latentloom.diffusion.values import Clip, Model, ModelError, Network, Training, Vae
+from latentloom.diffusion.values import Clip, Model, ModelError, Network, Training, Vae, WeightsFile
+from latentloom.diffusion.weights import read_tensors
 
 
-def save(model: Model, clip: Clip, vae: Vae, path: Path, metadata: Mapping[str, str]) -> None:
+def save(model: Model, clip: Clip, vae: Vae | None, path: Path, metadata: Mapping[str, str]) -> None:
     """With all patches applied: the denoiser and the text encoders in float16, the VAE as it is."""
-    if not clip.networks or vae.network is None:
-        raise ModelError("a checkpoint needs a text encoder and a VAE, and the one loaded lacks them")
+    if not clip.networks:
+        raise ModelError("a checkpoint needs a text encoder, and the one loaded lacks it")
     if clip.family != model.family:
         raise ModelError(f"{model.label} cannot be saved with an {clip.family} text encoder")
-    tensors = _stored(model.network, UNET_PREFIX, "ldm") | _stored(vae.network, VAE_PREFIX, "ldm")
+    if clip.words:
+        raise ModelError(f"a checkpoint cannot hold the learnt word {clip.words[0][0]!r}; save it with SaveWeights")
+    tensors = _stored(model.network, UNET_PREFIX, "ldm") | (_vae_tensors(vae, VAE_PREFIX) if vae else {})
     for network, encoder in zip(clip.networks, FAMILIES[clip.family].text_encoders, strict=True):
         if '"layers_cut": 1' in network.config:
             raise ModelError("the text encoder of an SD 2.x diffusers folder lacks a layer that single files must have")
         tensors |= _stored(network, encoder.prefixes[0], encoder.naming)
     save_file(tensors | _markers(model.training), path, dict(metadata))
+
+
+def save_vae(vae: Vae, path: Path, metadata: Mapping[str, str]) -> None:
+    save_file(_vae_tensors(vae, ""), path, dict(metadata))
+
+
+def save_copy(file: WeightsFile, path: Path, metadata: Mapping[str, str]) -> None:
+    save_file(read_tensors(file, read_shapes(file)), path, dict(metadata))
+
+
+def _vae_tensors(vae: Vae, prefix: str) -> dict[str, Tensor]:
+    if vae.network is None:
+        raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
+    return _stored(vae.network, prefix, "ldm")
 
 
 def _stored(network: Network, prefix: str, naming: str) -> dict[str, Tensor]:

@@ -1,8 +1,10 @@
-"""Encoding a prompt of any length with a family's CLIP encoders."""
+"""Encoding prompts of any length with a family's CLIP encoders."""
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,29 +12,14 @@ from torch import Tensor
 from latentloom.diffusion import prompt
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.families.family import TextEncoder
-from latentloom.diffusion.header import read_shapes, wrong_kind
-from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.tokenizer import END, START, token_ids
-from latentloom.diffusion.values import Clip, Cue, ModelError, Network, WeightsFile
-from latentloom.diffusion.weights import read_tensors
+from latentloom.diffusion.tokenizer import END, START
+from latentloom.diffusion.tokens import ROOM, WINDOW, Token, Tokenized, Window, tokenized
+from latentloom.diffusion.values import Clip, Cue
 
-WINDOW = 77
-ROOM = WINDOW - 2
-# A shorter span moves whole to the next window rather than being cut.
-SHORTEST_CUT_SPAN = 8
-WINDOWS_PER_PASS = 8
+WINDOWS_PER_PASS = 32
 
 
-class Token(NamedTuple):
-    content: int | Tensor  # an id, or a learned vector
-    weight: float = 1.0
-
-
-Window = list[Token]
-
-
-@torch.inference_mode()
 def encode(
     residency: Residency,
     clip: Clip,
@@ -40,50 +27,40 @@ def encode(
     find_embedding: Callable[[str], Path],
     texts_by_encoder: Mapping[str, str] | None = None,
 ) -> Cue:
-    if not clip.networks:
-        raise ModelError("the checkpoint was saved without a text encoder")
-    encoders = list(zip(FAMILIES[clip.family].text_encoders, clip.networks, strict=True))
-    prompts = [
-        _windows(
-            _spans((texts_by_encoder or {}).get(encoder.name, text), encoder, network, clip.family, find_embedding)
-        )
-        for encoder, network in encoders
-    ]
+    tokens = tokenized(clip, lambda encoder: prompt.parse((texts_by_encoder or {}).get(encoder, text)), find_embedding)
+    return _cue(residency, clip, tokens)
+
+
+def encode_caption(residency: Residency, clip: Clip, text: str) -> Cue:
+    return _cue(residency, clip, tokenized(clip, lambda encoder: [prompt.Span(text, 1)]))
+
+
+@torch.inference_mode()
+def _cue(residency: Residency, clip: Clip, tokens: Tokenized) -> Cue:
+    (context,), pooled = encoded(map(residency.module, clip.networks), clip, [tokens])
+    return Cue(clip.family, context.cpu().numpy(), None if pooled is None else pooled.cpu().numpy())
+
+
+def encoded(modules: Iterable[Any], clip: Clip, prompts: Sequence[Tokenized]) -> tuple[list[Tensor], Tensor | None]:
+    """Each prompt's context, and their pooled summaries if the family uses them."""
     contexts, pooled = [], None
-    for (encoder, network), windows in zip(encoders, prompts, strict=True):
-        windows = windows + [[]] * (max(map(len, prompts)) - len(windows))
-        context, summary = _encoded(residency.module(network), encoder, windows, clip.layer or encoder.layer)
-        contexts.append(context)
-        pooled = pooled if summary is None else summary.numpy()
-    return Cue(clip.family, torch.cat(contexts, -1).flatten(0, 1)[None].numpy(), pooled)
+    for index, (encoder, module) in enumerate(zip(FAMILIES[clip.family].text_encoders, modules, strict=True)):
+        states, summary = _states(module, encoder, [one[index] for one in prompts], clip.layer or encoder.layer)
+        contexts.append(states)
+        pooled = pooled if summary is None else summary
+    windows = torch.cat(contexts, -1).split([len(one[0]) for one in prompts])
+    return [own.flatten(0, 1)[None] for own in windows], pooled
 
 
-def _spans(text: str, encoder: TextEncoder, network: Network, family: str, find: Callable[[str], Path]) -> list[Window]:
-    vocabulary, width = layout_of(network).shapes["embeddings.token_embedding.weight"]
-    if vocabulary != END + 1:
-        raise ModelError(f"the text encoder knows {vocabulary:,} tokens, not CLIP's {END + 1:,}")
-    return [
-        [Token(vector, span.weight) for vector in _embedding(find(span.text), encoder.name, width, family)]
-        if span.is_embedding
-        else [Token(token, span.weight) for token in token_ids(span.text)]
-        for span in prompt.parse(text)
-    ]
+def stacked(contexts: Sequence[Tensor]) -> Tensor:
+    """One batch from contexts of any lengths. Repeating a prompt's tokens leaves attention over them as it was."""
+    length = math.lcm(*(context.shape[1] for context in contexts))
+    return torch.cat([context.repeat(1, length // context.shape[1], 1) for context in contexts])
 
 
-def _windows(spans: Iterable[Window]) -> list[Window]:
-    windows: list[Window] = [[]]
-    for span in spans:
-        if len(span) < SHORTEST_CUT_SPAN and len(windows[-1]) + len(span) > ROOM:
-            windows.append([])
-        for token in span:
-            if len(windows[-1]) == ROOM:
-                windows.append([])
-            windows[-1].append(token)
-    return windows
-
-
-def _encoded(module: Any, encoder: TextEncoder, windows: list[Window], layer: int) -> tuple[Tensor, Tensor | None]:
-    """The context, and the first window's pooled summary if the family uses one."""
+def _states(module: Any, encoder: TextEncoder, prompts: list[list[Window]], layer: int) -> tuple[Tensor, Tensor | None]:
+    """Those of every window, and the pooled summary of each prompt's first."""
+    windows = [window for one in prompts for window in one]
     is_weighted = any(token.weight != 1 for window in windows for token in window)
     padding = Token(0 if encoder.naming == "open_clip" else END)
     framed = [
@@ -96,11 +73,13 @@ def _encoded(module: Any, encoder: TextEncoder, windows: list[Window], layer: in
     states = torch.cat([_through(blocks[:depth], part) for part in _vectors(module, framed).split(WINDOWS_PER_PASS)])
     pooled = None
     if encoder.is_pooled:
-        last = module.final_layer_norm(_through(blocks[depth:], states[:1]))
-        pooled = module.text_projection(last[:, len(windows[0]) + 1]).cpu()
-    states = (module.final_layer_norm(states) if encoder.is_normalised else states).cpu()
+        firsts = [0, *accumulate(map(len, prompts[:-1]))]
+        last = module.final_layer_norm(_through(blocks[depth:], states[firsts]))
+        pooled = module.text_projection(last[range(len(prompts)), [len(one[0]) + 1 for one in prompts]])
+    states = module.final_layer_norm(states) if encoder.is_normalised else states
     if is_weighted:  # a weight scales a token's distance from the empty prompt
-        states = states[-1].lerp(states[:-1], torch.tensor([[[token.weight] for token in row] for row in framed[:-1]]))
+        weights = states.new_tensor([[[token.weight] for token in window] for window in framed[:-1]])
+        states = states[-1].lerp(states[:-1], weights)
     return states, pooled
 
 
@@ -111,7 +90,7 @@ def _vectors(module: Any, windows: list[Window]) -> Tensor:
     vectors = tables.token_embedding(torch.tensor(ids, device=device))
     for row, window in enumerate(windows):
         for column, token in enumerate(window):
-            if isinstance(token.content, Tensor):
+            if not isinstance(token.content, int):
                 vectors[row, column] = token.content
     return vectors + tables.position_embedding(torch.arange(WINDOW, device=device))
 
@@ -121,19 +100,3 @@ def _through(blocks: Iterable[Any], states: Tensor) -> Tensor:
     for block in blocks:
         states = block(states, causal_mask)
     return states
-
-
-def _embedding(path: Path, encoder: str, width: int, family: str) -> Tensor:
-    """The learned vectors of a textual-inversion file, whichever trainer wrote it."""
-    file = WeightsFile.at(path)
-    shapes = read_shapes(file)
-    keys = [key for key in shapes if key == encoder or key.startswith(("emb_params", "string_to_param."))]
-    keys = keys or (["clip_g"] if "clip_g" in shapes else list(shapes))
-    if len(keys) != 1:
-        raise wrong_kind(file, "a textual-inversion embedding")
-    if (found := shapes[keys[0]][-1:]) != (width,):
-        made_for = next(
-            (other.name for other in FAMILIES.values() if (other.context_width,) == found), "another family"
-        )
-        raise ModelError(f"{path.name} is an embedding for {'SDXL' if 'clip_g' in shapes else made_for}, not {family}")
-    return read_tensors(file, keys)[keys[0]].reshape(-1, width)

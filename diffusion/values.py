@@ -30,6 +30,11 @@ class WeightsFile:
         status = path.stat()
         return cls(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
+    @classmethod
+    def own(cls, path: Path) -> Self:
+        """A file that we made, whose path says what is in it. Making it again leaves it the same value."""
+        return cls(path, ())
+
 
 @dataclass(frozen=True)
 class Lora:
@@ -90,6 +95,7 @@ class Clip:
     family: str
     networks: tuple[Network, ...]  # none where the checkpoint was saved without them
     layer: int | None = None  # counted from the end; None is the family's own
+    words: tuple[tuple[str, WeightsFile], ...] = ()  # newly learnt ones, in lower case, with their embeddings
 
 
 @dataclass(frozen=True)

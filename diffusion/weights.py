@@ -32,5 +32,5 @@ def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, Tensor]:
 
 
 def _check_unchanged(file: WeightsFile) -> None:
-    if WeightsFile.at(file.path) != file:
+    if file.stamp and WeightsFile.at(file.path) != file:
         raise ModelError(f"{file.path.name} changed while the workflow was running; run it again")

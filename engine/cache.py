@@ -26,6 +26,9 @@ class MemoryTier:
         self.budget, self.used = budget, 0
         self._entries: OrderedDict[str, tuple[Result, int]] = OrderedDict()
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
     def get(self, key: str) -> Result | None:
         if key not in self._entries:
             return None
@@ -57,6 +60,9 @@ class DiskTier:
     def __init__(self, folder: Path, budget: int) -> None:
         self.folder, self.budget = folder, budget
         self._room = 0  # bytes that may be written before the folder is measured again
+
+    def __contains__(self, key: str) -> bool:
+        return (self.folder / key).exists()
 
     def get(self, key: str) -> bytes | None:
         path = f"{self.folder}/{key}"  # a miss is the hot path of a new graph, and a Path costs more than the lookup
@@ -124,6 +130,11 @@ class Cache:
         self.disk = DiskTier(folder, disk_budget)
 
     def get(self, key: str, annotation: Any) -> Result | None:
+        """None too if a file that the result refers to has gone."""
+        result = self._find(key, annotation)
+        return result if all(path.exists() for path in set(values.paths_in(result))) else None
+
+    def _find(self, key: str, annotation: Any) -> Result | None:
         if (result := self.memory.get(key)) is not None:
             return result
         if (data := self.disk.get(key)) is None:

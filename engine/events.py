@@ -15,7 +15,7 @@ class SavedFile:
 class Saved:
     """What an output node returns: the files it wrote."""
 
-    kind: str  # images, latents or checkpoints
+    kind: str  # images, latents, checkpoints or texts
     files: tuple[SavedFile, ...]
 
 

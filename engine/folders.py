@@ -11,6 +11,8 @@ from latentloom.engine.errors import BadValue, brief, did_you_mean
 
 DATA_FOLDERS = ("input", "output", "temp")
 MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
+# A diffusers or transformers model is a folder that holds one of these.
+MODEL_FOLDER_MARKS = ("model_index.json", "preprocessor_config.json", "processor_config.json")
 # ComfyUI keeps these in folders of their own.
 ALSO_SEARCHED = {"checkpoints": ("diffusers",), "controlnet": ("t2i_adapter",)}
 
@@ -21,6 +23,15 @@ class Download:
 
     path: Path
     fetch: Callable[[], None]
+
+    @property
+    def staging(self) -> Path:
+        return staging_for(self.path)
+
+
+def staging_for(path: Path) -> Path:
+    """Hidden, and the same each time, so that a download resumes and is never taken for a model."""
+    return path.with_name(f".{path.name}.download")
 
 
 @dataclass(frozen=True)
@@ -55,8 +66,8 @@ class Folders:
 
     def find(self, folder: str, name: str) -> Path:
         """The path of a file that exists, or that `downloads` can bring."""
-        if name in self.typed and name and os.path.exists(typed := os.path.expanduser(name)):  # noqa: PTH110, PTH111
-            return Path(typed).resolve()
+        if typed := self._typed(name):
+            return typed
         if folder in DATA_FOLDERS:
             name, folder = untagged(name, folder)
         download = self.downloadable(self.root(folder), name)
@@ -72,11 +83,28 @@ class Folders:
         hint = did_you_mean(name, self.names(folder))
         raise BadValue(f"there is no {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
 
+    def find_folder(self, folder: str, name: str) -> Path:
+        if (path := self._typed(name) or inside(*self._untagged(name, folder))).is_dir() and name:
+            return path
+        hint = did_you_mean(name, self.subfolders(folder))
+        raise BadValue(f"there is no folder {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
+
+    def subfolders(self, folder: str) -> list[str]:
+        return sorted({str(parent) for name in self.names(folder) for parent in PurePosixPath(name).parents[:-1]})
+
     def names(self, folder: str) -> list[str]:
         found = {name for root in self._roots(folder) for name in _walk(root, "", frozenset())}
         if folder in DATA_FOLDERS:
             return sorted(found)
         return sorted(name for name in found if name.lower().endswith(MODEL_SUFFIXES) or self._is_folder(folder, name))
+
+    def _typed(self, name: str) -> Path | None:
+        is_there = name in self.typed and name and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+        return Path(name).expanduser().resolve() if is_there else None
+
+    def _untagged(self, name: str, folder: str) -> tuple[Path, str]:
+        name, folder = untagged(name, folder)
+        return self.root(folder), name
 
     def _is_folder(self, folder: str, name: str) -> bool:
         return any((root / name).is_dir() for root in self._roots(folder))
@@ -106,11 +134,11 @@ def inside(root: Path, name: str) -> Path:
 
 
 def _is_usable(path: Path) -> bool:
-    return path.is_file() or (path / "model_index.json").is_file()
+    return path.is_file() or any((path / mark).is_file() for mark in MODEL_FOLDER_MARKS)
 
 
 def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[str]:
-    """File names below a folder, a diffusers folder counting as one. `parents` stops links that loop."""
+    """File names below a folder, a model's folder counting as one. `parents` stops links that loop."""
     entries = []
     with suppress(OSError):  # missing, unreadable or a broken link: it offers nothing
         if folder.is_dir() and (real := folder.resolve()) not in parents:

@@ -148,6 +148,7 @@ class File(Kind):
     """A name within `folder`. The node gets the path."""
 
     folder: str = field()
+    usual: str | None = None  # the input's default, which cannot stand in the signature because it is not yet a path
 
     def coerce(self, value: object, folders: Folders) -> Path:
         return folders.find(self.folder, Text().coerce(value, folders))
@@ -157,3 +158,12 @@ class File(Kind):
 
     def describe(self) -> str:
         return f"a file in {self.folder}/"
+
+
+@dataclass(frozen=True)
+class Folder(File):
+    def coerce(self, value: object, folders: Folders) -> Path:
+        return folders.find_folder(self.folder, Text().coerce(value, folders))
+
+    def describe(self) -> str:
+        return f"a folder in {self.folder}/"

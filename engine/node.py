@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
-from latentloom.engine.inputs import Choice, Flag, Float, Int, Kind, Socket, Text
+from latentloom.engine.inputs import Choice, File, Flag, Float, Int, Kind, Socket, Text
 
 REQUIRED = inspect.Parameter.empty
 PLAIN_KINDS: dict[object, Kind] = {int: Int(), float: Float(), str: Text(), bool: Flag()}
@@ -123,7 +123,7 @@ def node(
         returns = hints.pop("return")
         provided = {key: hint for key, hint in hints.items() if _is_provided(hint)}
         inputs = {
-            key: Input(_kind(hints[key]), parameter.default)
+            key: _input(_kind(hints[key]), parameter.default)
             for key, parameter in inspect.signature(function).parameters.items()
             if key not in provided and parameter.kind != parameter.VAR_KEYWORD
         } | dict(more_inputs or {})
@@ -158,6 +158,10 @@ def nodes_in(*modules: ModuleType) -> list[NodeType]:
 
 def _is_provided(hint: object) -> bool:
     return isinstance(hint, type) and issubclass(hint, Context | Service)
+
+
+def _input(kind: Kind, default: object) -> Input:
+    return Input(kind, kind.usual if isinstance(kind, File) and kind.usual else default)
 
 
 def _kind(hint: Any) -> Kind:

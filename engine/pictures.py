@@ -67,6 +67,13 @@ def text_in(path: Path) -> dict[str, str]:
         }
 
 
+def size(path: Path) -> tuple[int, int]:
+    """The width and height of the upright picture."""
+    with opened(path) as image:
+        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if is_on_its_side else image.size
+
+
 def check(path: Path) -> None:
     with opened(path) as image:
         _frame_count(image, path)

@@ -63,6 +63,14 @@ def size_of(value: Any) -> int:
     return OBJECT_BYTES + (len(value) if isinstance(value, str) else 0)
 
 
+def paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, tuple) or is_dataclass(value):
+        for part in value if isinstance(value, tuple) else _parts(value).values():
+            yield from paths_in(part)
+
+
 def encode(value: Any) -> bytes:
     """A frozen value as a safetensors file: its arrays, and a JSON tree that refers to them."""
     arrays: dict[str, np.ndarray] = {}

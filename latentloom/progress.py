@@ -9,7 +9,7 @@ from latentloom.engine import outputs
 from latentloom.engine.events import Event, NodeFinished, NodeStarted, Planned, Progress
 from latentloom.engine.validation import Program
 
-BAR = "{desc} {percentage:3.0f}% |{bar}| {n}/{total}, {remaining} left"
+BAR = "{desc} {percentage:3.0f}% |{bar}| {n}/{total}, {remaining} left{postfix}"
 
 
 class TerminalProgress:
@@ -25,9 +25,11 @@ class TerminalProgress:
                 print(f"{len(to_run)} to run, {len(cached)} cached", file=sys.stderr)
             case NodeStarted(node) if sys.stderr.isatty():
                 print(f"{self.label(node)} ...", end="\r", file=sys.stderr)
-            case Progress(node, done, total):
+            case Progress(node, done, total, _, loss):
                 if self.bar is None:
                     self.bar = tqdm(desc=self.label(node), total=total, initial=done, bar_format=BAR, leave=False)
+                if loss is not None:
+                    self.bar.set_postfix_str(f"loss {loss:.4f}", refresh=False)
                 self.bar.update(done - self.bar.n)
             case NodeFinished(node, seconds, saved):
                 self.close()

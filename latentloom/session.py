@@ -71,6 +71,12 @@ class Session:
             remember(plan, self.executor.cache.disk)
             return self.executor.run(plan, listener, is_cancelled)
 
+    def model(self, folder: str, name: str) -> Path:
+        """Where a model is, after downloading it if need be."""
+        if not (path := self._folders.find(folder, name)).exists():
+            self._folders.downloads[path].fetch()
+        return path
+
     def _plain(self, value: object) -> object:
         """The value as JSON can hold it, since the workflow goes into every picture."""
         if isinstance(value, Image.Image):

@@ -25,6 +25,7 @@ LIBRARIES_THAT_SHAPE_RESULTS = (
     "spandrel",
     "tokenizers",
     "torch",
+    "torchmetrics",
     "torchsde",
     "transformers",
 )

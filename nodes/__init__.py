@@ -8,6 +8,8 @@ from latentloom.nodes import (
     conditioning,
     control,
     custom_sampling,
+    datasets,
+    evaluation,
     image,
     inpainting,
     latent,
@@ -17,7 +19,10 @@ from latentloom.nodes import (
     model,
     prompts,
     sampling,
+    saving,
     scaling,
+    training,
+    values,
 )
 
 BUILT_IN = registry_of(
@@ -35,5 +40,10 @@ BUILT_IN = registry_of(
         image,
         scaling,
         mask,
+        values,
+        datasets,
+        training,
+        evaluation,
+        saving,
     )
 )

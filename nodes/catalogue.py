@@ -9,7 +9,7 @@ from pathlib import Path
 
 from latentloom.diffusion.checkpoint import FOLDER_SUFFIXES
 from latentloom.engine.errors import LatentloomError
-from latentloom.engine.folders import MODEL_SUFFIXES, Download, Offer, inside
+from latentloom.engine.folders import MODEL_SUFFIXES, Download, Offer, inside, staging_for
 
 DEMO, DEMO_VAE = "latentloom-demo.safetensors", "sd-vae-ft-mse.safetensors"
 SD15, SDXL = "v1-5-pruned-emaonly-fp16.safetensors", "sd_xl_base_1.0.safetensors"
@@ -61,8 +61,7 @@ def _download(folder: Path, name: str, repository: str, file: str | None) -> Dow
 
 
 def _fetch_into_place(fetch: Callable[[Path], Path], path: Path, page: str, file: str | None) -> None:
-    # Hidden, and the same each time, so that a download resumes and is never taken for a model.
-    staging = path.with_name(f".{path.name}.download")
+    staging = staging_for(path)
     try:
         fetch(staging).replace(path)
     except Exception as error:

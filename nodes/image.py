@@ -106,9 +106,3 @@ def join_image_with_alpha(image: Image, alpha: Mask) -> Image:
 def get_image_size(image: Image) -> tuple[int, int, int]:
     """A batch's size, as numbers for other nodes."""
     return image.shape[2], image.shape[1], len(image)
-
-
-@node("PrimitiveInt", category="values")
-def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)] = 0) -> int:
-    """One whole number for several nodes."""
-    return value

@@ -1,15 +1,11 @@
-"""Mixing models, and saving the result."""
+"""Mixing models."""
 
 from typing import Annotated
 
-from latentloom.diffusion.values import Clip, Model, Vae
-from latentloom.engine import outputs
-from latentloom.engine.atomic import replacing
-from latentloom.engine.context import Context
-from latentloom.engine.events import Saved
+from latentloom.diffusion.values import Clip, Model
 from latentloom.engine.inputs import Float
 from latentloom.engine.node import Input, node
-from latentloom.nodes.types import FilePrefix, Fraction
+from latentloom.nodes.types import Fraction
 
 Multiplier = Annotated[float, Float(-10, 10, step=0.01)]
 SDXL_BLOCKS = (
@@ -87,22 +83,3 @@ def clip_merge_add(clip1: Clip, clip2: Clip) -> Clip:
 def clip_merge_subtract(clip1: Clip, clip2: Clip, multiplier: Multiplier = 1.0) -> Clip:
     """multiplier × (clip1 − clip2)."""
     return _clips(clip1, clip2, multiplier, -multiplier)
-
-
-@node("CheckpointSave", category="merging")
-def checkpoint_save(
-    *, model: Model, clip: Clip, vae: Vae, filename_prefix: FilePrefix = "checkpoints/Latentloom", context: Context
-) -> Saved:
-    """Write a single-file checkpoint, with its LoRAs and merges applied, to the output folder."""
-    from latentloom.diffusion.saving import save
-
-    # An empty file holds the name while the weights are written beside it.
-    file = outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".safetensors", b"")
-    path = outputs.path_of(context.folders, file)
-    try:
-        with replacing(path) as partial:
-            save(model, clip, vae, partial, context.metadata())
-    except BaseException:
-        path.unlink()
-        raise
-    return Saved("checkpoints", (file,))

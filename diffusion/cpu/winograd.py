@@ -95,8 +95,11 @@ class WinogradConv(nn.Module):
         return result.view(batch, rows * tile, columns * tile, -1)[:, :height, :width].contiguous()
 
 
-def swap(layer: nn.Module) -> nn.Module | None:
-    if not isinstance(layer, nn.Conv2d) or min(layer.in_channels, layer.out_channels) < FEWEST_CHANNELS:
-        return None
+def suits(layer: nn.Conv2d) -> bool:
+    is_wide = min(layer.in_channels, layer.out_channels) >= FEWEST_CHANNELS
     is_plain = layer.stride == layer.padding == layer.dilation == (1, 1) and layer.padding_mode == "zeros"
-    return WinogradConv(layer) if is_plain and layer.kernel_size == (3, 3) and layer.groups == 1 else None
+    return is_wide and is_plain and layer.kernel_size == (3, 3) and layer.groups == 1
+
+
+def swap(layer: nn.Module) -> nn.Module | None:
+    return WinogradConv(layer) if isinstance(layer, nn.Conv2d) and suits(layer) else None

@@ -1,0 +1,24 @@
+"""Plain numbers and text."""
+
+from typing import Annotated
+
+from latentloom.engine import outputs
+from latentloom.engine.context import Context
+from latentloom.engine.events import Saved
+from latentloom.engine.inputs import Int
+from latentloom.engine.node import node
+from latentloom.nodes.types import FilePrefix
+
+
+@node("PrimitiveInt", category="values")
+def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)] = 0) -> int:
+    """One whole number for several nodes."""
+    return value
+
+
+@node("SaveText", category="values")
+def save_text(*, text: str, filename_prefix: FilePrefix = "Latentloom", context: Context) -> Saved:
+    """Write text, such as a metric's, to the output folder."""
+    return Saved(
+        "texts", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".txt", text.encode()),)
+    )
