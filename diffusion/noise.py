@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from latentloom.diffusion.samplers.steps import Noise
+from latentloom.diffusion.values import Latent
 
 
 def first_noise(shape: Sequence[int], seed: int, batch_index: Sequence[int] | None = None) -> Tensor:
@@ -23,7 +24,20 @@ def first_noise(shape: Sequence[int], seed: int, batch_index: Sequence[int] | No
     return torch.stack([drawn[index] for index in batch_index])
 
 
-def noise_source(kind: str, x: Tensor, sigmas: Sequence[float], seed: int) -> Noise:
+def latent_noise(latent: Latent, seed: int) -> Tensor:
+    if not latent.part_of:
+        return first_noise(latent.samples.shape, seed, latent.batch_index)
+    place, count = latent.part_of
+    return first_noise((count, *latent.samples.shape[1:]), seed)[place].expand(latent.samples.shape)
+
+
+def noise_source(
+    kind: str, x: Tensor, sigmas: Sequence[float], seed: int, part_of: tuple[int, int] | None = None
+) -> Noise:
+    if part_of:
+        place, count = part_of
+        whole = noise_source(kind, x[:1].expand(count, -1, -1, -1), sigmas, seed)
+        return lambda sigma, target: whole(sigma, target)[place : place + 1]
     if kind == "white" or sigmas[1] == 0:
         generator = torch.Generator(x.device).manual_seed(seed)
         return lambda sigma, target: torch.randn(x.shape, generator=generator, device=x.device)

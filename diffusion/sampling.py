@@ -12,7 +12,7 @@ from latentloom.diffusion.arrays import cycled
 from latentloom.diffusion.denoiser import GuidedDenoiser, Inpainting
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.latent_space import from_model, to_model
-from latentloom.diffusion.noise import first_noise, noise_source
+from latentloom.diffusion.noise import first_noise, latent_noise, noise_source
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.resizing import resize_mask
 from latentloom.diffusion.samplers import SAMPLERS
@@ -39,7 +39,7 @@ def sample(
     model, method, device = guider.model, SAMPLERS[sampler.name], residency.device.target
     original = torch.tensor(to_model(model, latent.samples), device=device)
     count, _, height, width = shape = original.shape
-    start = (first_noise(shape, noise.seed, latent.batch_index) if noise.is_added else torch.zeros(shape)).to(device)
+    start = (latent_noise(latent, noise.seed) if noise.is_added else torch.zeros(shape)).to(device)
     inpainting = None
     if latent.noise_mask is not None:
         mask = torch.tensor(cycled(resize_mask(latent.noise_mask, width, height), count)[:, None], device=device)
@@ -57,9 +57,8 @@ def sample(
     options, total = {} if sampler.eta is None else {"eta": sampler.eta}, len(sigmas) - 1
     on_step(0, total, None)
     denoiser.latest = x
-    for done, stepped in enumerate(
-        method.run(denoiser, x, sigmas, noise_source(method.noise, x, sigmas, noise.seed), **options), 1
-    ):
+    source = noise_source(method.noise, x, sigmas, noise.seed, latent.part_of)
+    for done, stepped in enumerate(method.run(denoiser, x, sigmas, source, **options), 1):
         x = stepped
         on_step(min(done, total), total, preview)
     result, clean = (replace(latent, samples=from_model(model, each.cpu().numpy())) for each in (x, denoiser.latest))

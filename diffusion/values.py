@@ -164,6 +164,7 @@ class Latent:
     samples: Array  # batch × channels × height × width, as the VAE gives and takes them
     noise_mask: Array | None = None  # batch × height × width at any size; 1 where a sampler may paint
     batch_index: tuple[int, ...] | None = None  # which of a seed's noises each gets
+    part_of: tuple[int, int] | None = None  # its place in a batch that it stands in for, and that batch's size
 
 
 @dataclass(frozen=True)

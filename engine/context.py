@@ -7,15 +7,17 @@ from pathlib import Path
 from latentloom.engine.errors import Cancelled
 from latentloom.engine.events import Listener, Progress
 from latentloom.engine.folders import Folders
+from latentloom.engine.graph import Graph
 
 
 @dataclass(frozen=True)
 class Context:
     node: str
     key: str  # the same whenever the node has the same work to do
+    graph: Graph
     folders: Folders
-    # The text that saved files carry, so that they reopen as workflows.
-    metadata: Callable[[], Mapping[str, str]]
+    # The text that saved files carry, so that they reopen as workflows: this run's, or the Graph that it is given.
+    metadata: Callable[..., Mapping[str, str]]
     listener: Listener
     is_cancelled: Callable[[], bool]
 

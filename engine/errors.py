@@ -72,7 +72,10 @@ def nearest(name: str, known: Iterable[str]) -> list[str]:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    matches = nearest(name, known)
+    return offering(nearest(name, known))
+
+
+def offering(matches: list[str]) -> str:
     return f"; did you mean {' or '.join(map(repr, matches))}?" if matches else ""
 
 

@@ -17,6 +17,7 @@ class Saved:
 
     kind: str  # images, latents, checkpoints or texts
     files: tuple[SavedFile, ...]
+    name: str | None = None  # among the workflow's named outputs
 
 
 @dataclass(frozen=True)

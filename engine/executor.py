@@ -4,8 +4,8 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from latentloom.engine import formats
 from latentloom.engine.cache import Cache, Result
@@ -80,7 +80,8 @@ class Executor:
         """The files written, by output node. A plan runs once."""
         program, keys, results = plan.program, plan.keys.of, plan.hits
         uses_left = Counter(keys[source] for step in plan.to_run for source in step.sources)
-        metadata = cache(lambda: formats.metadata(program, extra_metadata or {}))
+        metadata = partial(formats.metadata, program, extra_metadata or {})
+        names = {of: name for name, of in program.graph.outputs.items()}
         keys_hold, saved = True, {}
         types = {step.id: step.type.name for step in program.steps.values()}
         listener(Planned(tuple(plan.cached), tuple(step.id for step in plan.to_run), types))
@@ -90,13 +91,13 @@ class Executor:
             listener(NodeStarted(step.id))
             start = time.perf_counter()
             linked = {name: results[keys[source]][index] for name, (source, index) in step.links.items()}
-            context = Context(step.id, keys[step.id], program.folders, metadata, listener, is_cancelled)
+            context = Context(step.id, keys[step.id], program.graph, program.folders, metadata, listener, is_cancelled)
             result = self._call(step, linked, context)
             seconds = time.perf_counter() - start
             # After a file is replaced in mid-run, results no longer match the keys made from the old one.
             keys_hold &= file_parts(step).items() <= plan.keys.recipes[step.id].items()
             if step.type.is_output:
-                saved[step.id] = result[0]
+                saved[step.id] = replace(result[0], name=names.get(step.id))
             else:
                 results[keys[step.id]] = result
                 if keys_hold:

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from latentloom.engine.errors import BadValue, brief, did_you_mean
+from latentloom.engine.errors import BadValue, brief, did_you_mean, nearest, offering
 
 DATA_FOLDERS = ("input", "output", "temp")
+MOST_HINTS = 5
 MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
 # A diffusers or transformers model is a folder that holds one of these.
 MODEL_FOLDER_MARKS = ("model_index.json", "preprocessor_config.json", "processor_config.json")
@@ -59,6 +60,11 @@ class Folders:
     # Filled by `find`, so that checking a workflow downloads nothing.
     downloads: dict[Path, Download] = field(default_factory=dict, init=False, compare=False)
 
+    @property
+    def workflows(self) -> Path:
+        """Those that the editor saves, which a workflow that is not a file may use as nodes."""
+        return self.data / "workflows"
+
     def root(self, folder: str) -> Path:
         if folder == "output":
             return self.output
@@ -80,8 +86,18 @@ class Folders:
         if download:
             self.downloads[download.path] = download
             return download.path
-        hint = did_you_mean(name, self.names(folder))
+        hint = self._hint(folder, name)
         raise BadValue(f"there is no {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
+
+    def elsewhere(self, folder: str, name: str) -> list[str]:
+        """The files of the same name in other subfolders, if none is where the name says."""
+        try:
+            if self._typed(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
+                return []
+        except BadValue:  # it may be a path on someone else's machine
+            pass
+        is_hub_id = "/" in name and self.downloadable(self.root(folder), name)
+        return [] if is_hub_id else [found for found in self.names(folder) if _last_part(found) == _last_part(name)]
 
     def find_folder(self, folder: str, name: str) -> Path:
         if (path := self._typed(name) or inside(*self._untagged(name, folder))).is_dir() and name:
@@ -97,6 +113,13 @@ class Folders:
         if folder in DATA_FOLDERS:
             return sorted(found)
         return sorted(name for name in found if name.lower().endswith(MODEL_SUFFIXES) or self._is_folder(folder, name))
+
+    def _hint(self, folder: str, name: str) -> str:
+        by_last_part: dict[str, list[str]] = {}
+        for found in self.names(folder):
+            by_last_part.setdefault(_last_part(found), []).append(found)
+        likely = [found for part in nearest(_last_part(name), by_last_part) for found in by_last_part[part]]
+        return offering(likely[:MOST_HINTS])
 
     def _typed(self, name: str) -> Path | None:
         is_there = name in self.typed and name and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
@@ -131,6 +154,10 @@ def inside(root: Path, name: str) -> Path:
     if len(name) > 1024:
         raise BadValue(f"{brief(name)} is too long for a file name")
     return path
+
+
+def _last_part(name: str) -> str:
+    return name.replace("\\", "/").rpartition("/")[2]
 
 
 def _is_usable(path: Path) -> bool:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from latentloom.engine.errors import InvalidWorkflow, Problem, did_you_mean
 
 LONGEST_TARGET = 1000
+Mode = Literal["muted", "bypassed"]
 
 
 @dataclass(frozen=True)
 class Link:
     node: str
     output: int | str = 0
+    otherwise: object = field(default=None, compare=False)  # the input's value while its source is muted
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,13 @@ class Node:
     type: str
     inputs: Mapping[str, object] = field(default_factory=dict)
     title: str | None = None
+    mode: Mode | None = None
+    has_choices: bool = False  # {a|b} in its prompts is a choice, as in ComfyUI's editor
+    foreign: Mapping[str, Any] = field(default_factory=dict)  # what the file says about a type that is unknown here
+
+    @property
+    def links(self) -> dict[str, Link]:
+        return {name: value for name, value in self.inputs.items() if isinstance(value, Link)}
 
     @property
     def sources(self) -> list[str]:
@@ -45,10 +54,10 @@ class Target(NamedTuple):
 class Graph:
     nodes: Mapping[str, Node]
     inputs: Mapping[str, tuple[Target, ...]] = field(default_factory=dict)
+    outputs: Mapping[str, str | Link] = field(default_factory=dict)  # an output node's id, or any node's result
     description: str = ""
-    layout: Mapping[str, object] = field(default_factory=dict)
-    with_choices: tuple[Target, ...] = ()  # the prompts in which {a|b} is a choice, as in ComfyUI's editor
-    # What the reader left out of the file, for the user to hear about.
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    # What was left out of the file or changed, for the user to hear about.
     notices: tuple[Problem, ...] = ()
 
     def with_values(self, values: Mapping[str, object]) -> "Graph":
@@ -56,13 +65,17 @@ class Graph:
         nodes, problems = dict(self.nodes), []
         for name, value in values.items():
             try:
-                for node, input_name in self.inputs.get(name) or [self._target(name)]:
+                for node, input_name in self.targets(name):
                     nodes[node] = replace(nodes[node], inputs={**nodes[node].inputs, input_name: value})
             except LookupError as error:
                 problems.append(Problem("unknown_input", f"cannot set {name}: {error}"))
         if problems:
             raise InvalidWorkflow(*problems)
         return replace(self, nodes=nodes)
+
+    def targets(self, name: str) -> tuple[Target, ...]:
+        # A spreadsheet's heading may be in capitals.
+        return self.inputs.get(name) or self.inputs.get(name.lower()) or (self._target(name),)
 
     def _target(self, name: str) -> Target:
         target = Target.parse(name, self.nodes)
@@ -74,6 +87,7 @@ class Graph:
         matches = [node_id for node_id, node in self.nodes.items() if target.node in (node.title, node.type)]
         if not matches:
             raise LookupError(f"there is no node {target.node!r}{did_you_mean(target.node, self.nodes)}")
+        matches = [node_id for node_id in matches if not self.nodes[node_id].mode] or matches
         if len(matches) > 1:
             raise LookupError(f"{target.node!r} could be node {' or '.join(matches)}; use its id")
         return Target(matches[0], target.input)

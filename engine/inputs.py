@@ -1,6 +1,7 @@
 """The kinds of input a node can have. Each turns what a user typed into the value the node gets, or refuses it."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,7 +53,9 @@ class Number(Kind):
                 raise ValueError
             number = self.parse(value)
         except (ValueError, OverflowError):
-            raise BadValue(f"{brief(value)} is not {self.noun}", "invalid_input_type") from None
+            has_comma = isinstance(value, str) and re.fullmatch(r"[-\d. ]+,[\d., ]+", value[:100])
+            advice = "; write it with a decimal point, and no commas" if has_comma else ""
+            raise BadValue(f"{brief(value)} is not {self.noun}{advice}", "invalid_input_type") from None
         if number < self.min:
             raise BadValue(f"{brief(number)} is below the minimum of {self.min}", "value_smaller_than_min")
         if number > self.max:
@@ -72,7 +75,7 @@ class Int(Number):
     def parse(self, value: float | str) -> int:
         if isinstance(value, float) and not value.is_integer():
             raise ValueError
-        return int(value)
+        return int(value.removesuffix(".0") if isinstance(value, str) else value)  # as pandas writes a column with gaps
 
 
 @dataclass(frozen=True)

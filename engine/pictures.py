@@ -56,7 +56,7 @@ def first_frame(source: Path | io.BytesIO) -> Image.Image:
         return from_array(to_array(image))
 
 
-def text_in(path: Path) -> dict[str, str]:
+def text_in(path: Path | io.BytesIO) -> dict[str, str]:
     with opened(path) as image:
         if image.format != "PNG":
             tags = (text.partition(":") for text in image.getexif().values() if isinstance(text, str))

@@ -2,42 +2,59 @@
 
 import random
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from latentloom.engine import limits
 from latentloom.engine.graph import Graph, Link, Target
-from latentloom.engine.inputs import Int
+from latentloom.engine.inputs import Int, Kind, Text
 from latentloom.engine.node import Registry
 from latentloom.engine.outputs import Prefix
+
+TOKEN = re.compile(r"%([^%]+)%")
 
 
 def filled_in(graph: Graph, registry: Registry) -> Graph:
     """With each {a|b} chosen by the workflow's seeds, and each %NODE.INPUT% in a file prefix replaced."""
-    seeds, prefixes = [], []
-    for node_id, node in graph.nodes.items():
-        declared = registry[node.type].inputs if node.type in registry else {}
-        for name, value in node.inputs.items():
-            kind = declared[name].kind if name in declared else None
-            if isinstance(kind, Int) and kind.is_seed and not isinstance(value, Link):
-                seeds.append(str(value))
-            elif isinstance(kind, Prefix) and isinstance(value, str) and "%" in value:
-                prefixes.append(Target(node_id, name))
-    nodes, seed = dict(graph.nodes), " ".join(sorted(set(seeds)))
+    seeds, prompts, prefixes = set(), [], []
+    for target, kind, value in _literals(graph, registry):
+        if isinstance(kind, Int) and kind.is_seed and not graph.nodes[target.node].mode:
+            seeds.add(str(value))
+        elif isinstance(value, str) and len(value) <= limits.TEXT_CHARACTERS:
+            if isinstance(kind, Prefix) and "%" in value:
+                prefixes.append((target, value))
+            elif isinstance(kind, Text) and kind.multiline and graph.nodes[target.node].has_choices:
+                prompts.append((target, value))
+    nodes, seed = dict(graph.nodes), " ".join(sorted(seeds))
+
+    def put(target: Target, text: str) -> None:
+        node = nodes[target.node]
+        nodes[target.node] = replace(node, inputs={**node.inputs, target.input: text}, has_choices=False)
 
     def value_of(match: re.Match[str]) -> str:
         node_id, name = Target.parse(match[1], nodes)
         value = nodes[node_id].inputs.get(name) if node_id in nodes else None
         return match[0] if value is None or isinstance(value, Link) else as_file_name(value)
 
-    for target in (*graph.with_choices, *prefixes):
-        node = nodes[target.node]
-        if isinstance(text := node.inputs[target.input], str) and len(text) <= limits.TEXT_CHARACTERS:
-            is_prefix = isinstance(registry[node.type].inputs[target.input].kind, Prefix)
-            text = (
-                re.sub(r"%([^%]+)%", value_of, text) if is_prefix else chosen(text, random.Random(ascii((seed, text))))
-            )
-            nodes[target.node] = replace(node, inputs={**node.inputs, target.input: text})
-    return replace(graph, nodes=nodes, with_choices=())
+    for target, text in prompts:
+        put(target, chosen(text, random.Random(ascii((seed, text)))))
+    for target, text in prefixes:
+        put(target, TOKEN.sub(value_of, text))
+    return replace(graph, nodes=nodes)
+
+
+def tokens_in(graph: Graph, registry: Registry) -> list[Target]:
+    """The inputs that file prefixes quote."""
+    prefixes = (str(value) for _, kind, value in _literals(graph, registry) if isinstance(kind, Prefix))
+    return [Target.parse(token, graph.nodes) for prefix in prefixes for token in TOKEN.findall(prefix)]
+
+
+def _literals(graph: Graph, registry: Registry) -> Iterator[tuple[Target, Kind, object]]:
+    for node_id, node in graph.nodes.items():
+        declared = registry[node.type].inputs if node.type in registry else {}
+        for name, value in node.inputs.items():
+            if name in declared and not isinstance(value, Link):
+                yield Target(node_id, name), declared[name].kind, value
 
 
 def as_file_name(value: object) -> str:

@@ -10,6 +10,8 @@ from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief, 
 from latentloom.engine.folders import Download, Folders
 from latentloom.engine.graph import Graph, Link, sources_first
 from latentloom.engine.inputs import Kind
+from latentloom.engine.modes import active_only
+from latentloom.engine.moved import relocated
 from latentloom.engine.node import REQUIRED, NodeType, Registry
 from latentloom.engine.templates import filled_in
 
@@ -33,7 +35,7 @@ class Step:
 class Program:
     """The steps that a valid graph's outputs need, each after its sources."""
 
-    graph: Graph
+    graph: Graph  # as it was written, with its muted nodes and its {a|b}
     steps: Mapping[str, Step]
     folders: Folders
 
@@ -48,8 +50,8 @@ class Program:
 
 
 def validate(graph: Graph, registry: Registry, folders: Folders) -> Program:
-    graph = filled_in(graph, registry)
-    checker = _Checker(graph, registry, folders)
+    graph = relocated(graph, registry, folders)
+    checker = _Checker(active_only(filled_in(graph, registry), registry), registry, folders)
     with suppress(_EnoughProblems):
         checker.check()
     if checker.problems:

@@ -2,70 +2,22 @@
 
 import argparse
 import io
-import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from latentloom import reference, wiring
-from latentloom.engine import formats, pictures
+from latentloom.engine import formats
 from latentloom.engine.errors import LatentloomError, did_you_mean
-from latentloom.engine.formats import comfy_api, native
-from latentloom.engine.templates import filled_in
-from latentloom.engine.validation import Program
-from latentloom.progress import TerminalProgress
-from latentloom.session import Session
+from latentloom.engine.formats import strict_json
+from latentloom.engine.formats.schema import schema as schema_of
+from latentloom.running import run, validate
 from latentloom.settings import OPTIONS, Settings, variable
 
 Command = Callable[[argparse.Namespace, Settings], None]
-
-
-def run(arguments: argparse.Namespace, settings: Settings) -> None:
-    """run a workflow and save its pictures"""
-    session = Session(settings)
-    if not arguments.each:
-        _run_once(session, arguments, {})
-        return
-    name, folder = arguments.each
-    paths = sorted(path for path in Path(folder).expanduser().iterdir() if path.is_file() and path.name[0] != ".")
-    chosen = [path for path in paths if pictures.has_picture_suffix(path)]
-    print(f"{len(chosen)} of the {len(paths)} files in {folder} are pictures", file=sys.stderr)
-    failed = []
-    for path in chosen:
-        try:
-            _run_once(session, arguments, {name: path})
-        except LatentloomError as error:
-            print(f"error: {path.name}: {error}", file=sys.stderr)
-            failed.append(path.name)
-    if failed or not chosen:
-        raise LatentloomError(f"these pictures failed: {', '.join(failed)}" if failed else "there is nothing to run")
-
-
-def _run_once(session: Session, arguments: argparse.Namespace, more_inputs: Mapping[str, object]) -> None:
-    program = _checked(session, arguments, more_inputs)
-    if arguments.dry_run:
-        for verdict in session.explain(program):
-            print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
-        return
-    with closing(TerminalProgress(program)) as progress:
-        session.execute(program, progress)
-
-
-def validate(arguments: argparse.Namespace, settings: Settings) -> None:
-    """check a workflow without running it"""
-    program = _checked(Session(settings), arguments, {})
-    print(f"{arguments.file} is valid: its outputs need {len(program.steps)} nodes")
-
-
-def _checked(session: Session, arguments: argparse.Namespace, more_inputs: Mapping[str, object]) -> Program:
-    program = session.validate(arguments.file, {**dict(arguments.set), **more_inputs})
-    for download in program.downloads:
-        print(f"{download.path.name} is not here yet; a run downloads it to {download.path.parent}", file=sys.stderr)
-    return program
 
 
 def convert(arguments: argparse.Namespace, settings: Settings) -> None:
@@ -74,12 +26,12 @@ def convert(arguments: argparse.Namespace, settings: Settings) -> None:
     graph = formats.read_file(Path(arguments.file).expanduser(), registry).with_values(dict(arguments.set))
     for notice in graph.notices:
         print(notice, file=sys.stderr)
-    graph = filled_in(graph, registry)
-    print(
-        json.dumps(
-            comfy_api.write_unchecked(graph, registry) if arguments.to == "api" else native.write(graph), indent=2
-        )
-    )
+    print(strict_json.standard(formats.WRITERS[arguments.to](graph, registry), indent=2))
+
+
+def schema(arguments: argparse.Namespace, settings: Settings) -> None:
+    """print the JSON Schema of our workflow file"""
+    print(strict_json.standard(schema_of(wiring.make_registry(settings))))
 
 
 def nodes(arguments: argparse.Namespace, settings: Settings) -> None:
@@ -110,7 +62,7 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
     serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews)
 
 
-COMMANDS = {command.__name__ for command in (run, validate, convert, nodes, cache, serve)}
+COMMANDS = {command.__name__ for command in (run, validate, convert, schema, nodes, cache, serve)}
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -141,8 +93,15 @@ def _parser() -> argparse.ArgumentParser:
         about = "set one of the workflow's named inputs, or NODE.INPUT"
         reader.add_argument("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help=about)
     running.add_argument("--dry-run", action="store_true", help="say what would run, and why")
-    running.add_argument("--each", metavar="NAME=DIR", type=_assignment, help="run once for each picture in a folder")
-    converting.add_argument("--to", choices=("api", "native"), required=True, help="ComfyUI's API format, or ours")
+    about = "run for each value, such as cfg=4,7,10 or seed=1..4, and save a grid"
+    running.add_argument("--sweep", metavar="NAME=VALUES", type=_assignment, action="append", default=[], help=about)
+    tables = running.add_mutually_exclusive_group()
+    tables.add_argument("--rows", metavar="FILE", help="run once for each row of a CSV or JSON Lines file")
+    tables.add_argument("--each", metavar="NAME=DIR", type=_assignment, help="run once for each picture in a folder")
+    converting.add_argument(
+        "--to", choices=formats.WRITERS, required=True, help="ComfyUI's API or editor format, or ours"
+    )
+    command(schema)
     command(nodes).add_argument("names", nargs="*", metavar="TYPE")
     command(cache).add_argument("action", nargs="?", choices=("show", "clear"), default="show")
     serving = command(serve)

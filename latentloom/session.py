@@ -4,27 +4,32 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from latentloom import wiring
-from latentloom.engine import formats, outputs, pictures
+from latentloom.building import Source, plain, read
+from latentloom.engine import grids, outputs, pictures, sweeps
+from latentloom.engine import rows as tables
 from latentloom.engine.atomic import replace_file
+from latentloom.engine.errors import Cancelled, LatentloomError
 from latentloom.engine.events import Listener, Saved
 from latentloom.engine.explain import Verdict, explain, remember
+from latentloom.engine.graph import Graph
+from latentloom.engine.sweeps import Axes, Cell, Values
 from latentloom.engine.validation import Program, validate
 from latentloom.nodes.catalogue import from_catalogue_or_hub
+from latentloom.results import Pictures, Swept, SweptCell
 from latentloom.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Workflow = str | os.PathLike[str] | Mapping[str, Any]
+Over = Mapping[str, str | Iterable[object]]
+Rows = str | os.PathLike[str] | Iterable[Values]
 
 
 class Session:
@@ -37,24 +42,52 @@ class Session:
         self._folders = replace(wiring.make_folders(self.settings), downloadable=from_catalogue_or_hub)
         self._turn = threading.Lock()
 
-    def run(self, workflow: Workflow, /, **inputs: object) -> list[Image.Image]:
-        """The pictures that the workflow saves; or, if it saves none, those it previews."""
-        saved = self.execute(self.validate(workflow, inputs)).values()
-        files = [file for result in saved if result.kind == "images" for file in result.files]
-        kept = [file for file in files if file.type == "output"] or files
-        return [pictures.load_own(outputs.path_of(self._folders, file)) for file in kept]
+    def run(self, workflow: Source, /, **inputs: object) -> Pictures:
+        return Pictures(self._folders, self.execute(self.validate(workflow, inputs)).values())
 
-    def validate(self, workflow: Workflow, inputs: Mapping[str, object] | None = None) -> Program:
+    def sweep(self, workflow: Source, /, over: Over | None = None, rows: Rows | None = None, **inputs: object) -> Swept:
+        """Run every combination of the values in `over`, for each of `rows`. A cell that fails does so alone."""
+        axes, cells = self.cells(workflow, inputs, over or {}, rows)
+        results = self.run_cells(cells, lambda cell, program: self.execute(program))
+        return Swept(results, self.save_grid(axes, results))
+
+    def validate(self, workflow: Source, inputs: Values | None = None) -> Program:
         """Raises InvalidWorkflow with every problem. Nothing is downloaded or run."""
-        if isinstance(workflow, Mapping):
-            graph = formats.read(workflow, self.registry)
-        else:
-            graph = formats.read_file(Path(workflow).expanduser(), self.registry)
-        for notice in graph.notices:
-            log.warning("%s", notice)
-        values = {name: self._plain(value) for name, value in (inputs or {}).items()}
-        typed = frozenset(value for value in values.values() if isinstance(value, str))
-        return validate(graph.with_values(values), self.registry, replace(self._folders, typed=typed))
+        program = self._checked(read(workflow, self.registry, self._folders.workflows), inputs or {})
+        _announce([program])
+        return program
+
+    def cells(self, workflow: Source, inputs: Values, over: Over, rows: Rows | None) -> tuple[Axes, list[Cell]]:
+        """A sweep's cells, checked but not run."""
+        graph = read(workflow, self.registry, self._folders.workflows)
+        graph.with_values(inputs)
+        axes = {name: [*map(self._plain, sweeps.values_of(name, given))] for name, given in over.items()}
+        table = None
+        if isinstance(rows, str | os.PathLike):
+            table = tables.read(Path(rows).expanduser())
+        elif rows is not None:
+            table = [tables.row_of(number, dict(row)) for number, row in enumerate(rows, 1)]
+        axes, cells = sweeps.cells_of(graph, axes, table, lambda values: self._checked(graph, {**inputs, **values}))
+        _announce(cell.program for cell in cells if cell.program)
+        return axes, cells
+
+    def run_cells(self, cells: list[Cell], run: Callable[[Cell, Program], Mapping[str, Saved]]) -> list[SweptCell]:
+        results = [SweptCell(cell.place, cell.error, (), self._folders) for cell in cells]
+        for index, program in sweeps.running_order(cells):
+            try:
+                results[index] = replace(results[index], saved=tuple(run(cells[index], program).values()))
+            except Cancelled:
+                raise
+            except LatentloomError as error:
+                results[index] = replace(results[index], error=error)
+        return results
+
+    def save_grid(self, axes: Axes, results: list[SweptCell]) -> Path | None:
+        paths = [grids.main_picture(self._folders, result.saved) for result in results]
+        if not any(paths):
+            return None
+        data = pictures.encode_png(grids.grid(axes, [result.values for result in results], paths), {})
+        return outputs.path_of(self._folders, outputs.save(self._folders, "output", "grid", ".png", data))
 
     def explain(self, program: Program) -> list[Verdict]:
         with self._turn:
@@ -77,21 +110,33 @@ class Session:
             self._folders.downloads[path].fetch()
         return path
 
+    def _checked(self, graph: Graph, inputs: Values) -> Program:
+        values = {name: self._plain(value) for name, value in inputs.items()}
+        typed = frozenset(value for value in values.values() if isinstance(value, str))
+        return validate(graph.with_values(values), self.registry, replace(self._folders, typed=typed))
+
     def _plain(self, value: object) -> object:
-        """The value as JSON can hold it, since the workflow goes into every picture."""
-        if isinstance(value, Image.Image):
-            data = pictures.encode_copy(value)
-            name = f"python/{hashlib.sha256(data).hexdigest()[:32]}"
-            replace_file(self._folders.root("input") / name, data)
-            return name
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        return value.item() if isinstance(value, np.generic) else value
+        if not isinstance(value, Image.Image):
+            return plain(value)
+        data = pictures.encode_copy(value)
+        name = f"python/{hashlib.sha256(data).hexdigest()[:32]}"
+        replace_file(self._folders.root("input") / name, data)
+        return name
 
 
-def run(workflow: Workflow, /, **inputs: object) -> list[Image.Image]:
-    """Run a workflow file or dictionary with some of its inputs set, and return its pictures."""
+def _announce(programs: Iterable[Program]) -> None:
+    for notice in dict.fromkeys(notice for program in programs for notice in program.graph.notices):
+        log.warning("%s", notice)
+
+
+def run(workflow: Source, /, **inputs: object) -> Pictures:
+    """Run a workflow with some of its inputs set, and return its pictures."""
     return _shared_session(Settings.resolve()).run(workflow, **inputs)
+
+
+def sweep(workflow: Source, /, over: Over | None = None, rows: Rows | None = None, **inputs: object) -> Swept:
+    """Run a workflow for every combination of the values in `over`, and for each of `rows`."""
+    return _shared_session(Settings.resolve()).sweep(workflow, over, rows, **inputs)
 
 
 _shared_session = lru_cache(maxsize=1)(Session)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
 from latentloom.engine.node import node
-from latentloom.nodes.types import BatchSize, FilePrefix, Image, Mask, Offset, Side, check_pixels
+from latentloom.nodes.batches import alone
+from latentloom.nodes.types import BatchIndex, BatchSize, FilePrefix, Image, Mask, Offset, Side, check_pixels
 
 
 @node("LoadImage", category="image", check=lambda values: pictures.check(values["image"]))
@@ -35,27 +36,26 @@ def save_image(
 ) -> Saved:
     """Write pictures that carry the workflow to the output folder: PNG, or JPEG or WebP (quality 90 unless set)."""
     if format in ("jpeg", "webp"):
-        lossy = partial(pictures.encode_lossy, format_name=format, text=context.metadata(), quality=quality or 90)
+        lossy = partial(pictures.encode_lossy, format_name=format, quality=quality or 90)
         return _save(images, "output", filename_prefix, {"jpeg": ".jpg", "webp": ".webp"}[format], lossy, context)
-    return _save(
-        images, "output", filename_prefix, ".png", partial(pictures.encode_png, text=context.metadata()), context
-    )
+    return _save(images, "output", filename_prefix, ".png", pictures.encode_png, context)
 
 
 @node("PreviewImage", category="image")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
-    quickly = partial(pictures.encode_png, text=context.metadata(), compress_level=1)
+    quickly = partial(pictures.encode_png, compress_level=1)
     return _save(images, "temp", "preview", ".png", quickly, context)
 
 
 def _save(
-    images: Image, folder: str, prefix: str, suffix: str, encode: Callable[[Any], bytes], context: Context
+    images: Image, folder: str, prefix: str, suffix: str, encode: Callable[..., bytes], context: Context
 ) -> Saved:
     files, now, (_, height, width, _) = [], datetime.now(), images.shape
     for number, image in enumerate(images):
         name = outputs.expand(prefix, now, width=width, height=height, batch_num=number)
-        files.append(outputs.save(context.folders, folder, name, suffix, encode(pictures.from_array(image))))
+        text = context.metadata(alone(context.graph, context.node, number, len(images)))
+        files.append(outputs.save(context.folders, folder, name, suffix, encode(pictures.from_array(image), text=text)))
     return Saved("images", tuple(files))
 
 
@@ -65,6 +65,12 @@ def empty_image(
 ) -> Image:
     """Pictures of one colour, given as the number 0xRRGGBB."""
     return np.broadcast_to(np.array([*color.to_bytes(3)], np.float32) / 255, (batch_size, height, width, 3))
+
+
+@node("ImageFromBatch", category="image")
+def image_from_batch(image: Image, batch_index: BatchIndex = 0, length: BatchSize = 1) -> Image:
+    """Some of a batch."""
+    return image[min(batch_index, len(image) - 1) :][:length]
 
 
 @node("ImageInvert", category="image")

@@ -1,8 +1,10 @@
 """Latents: blank, from and to pixels and files, in batches and pasted together."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import safetensors.numpy
@@ -18,6 +20,7 @@ from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import (
     LONGEST_SIDE,
+    BatchIndex,
     BatchSize,
     FilePrefix,
     Image,
@@ -30,10 +33,19 @@ from latentloom.nodes.types import (
 Size = Annotated[int, Int(16, LONGEST_SIDE, step=8)]
 
 
-@node("EmptyLatentImage", "EmptyLatent", category="latent", check=check_pixels)
-def empty_latent_image(width: Size = 512, height: Size = 512, batch_size: BatchSize = 1) -> Latent:
-    """A blank canvas for a sampler to fill. Sides are rounded down to a multiple of 8."""
-    return Latent(np.zeros((batch_size, 4, height // 8, width // 8), np.float32))
+def check_canvas(values: Mapping[str, Any]) -> None:
+    check_pixels(values)
+    if (values.get("only") or 0) >= values.get("batch_size", math.inf):
+        raise ValueError("only counts from 0, and must be below batch_size")
+
+
+@node("EmptyLatentImage", "EmptyLatent", category="latent", check=check_canvas)
+def empty_latent_image(
+    width: Size = 512, height: Size = 512, batch_size: BatchSize = 1, only: BatchIndex | None = None
+) -> Latent:
+    """A blank canvas. Sides are rounded down to a multiple of 8. `only` paints just that one of the batch."""
+    blank = np.zeros((batch_size if only is None else 1, 4, height // 8, width // 8), np.float32)
+    return Latent(blank, part_of=None if only is None else (only, batch_size))
 
 
 @node("VAEEncode", category="latent")
@@ -95,12 +107,13 @@ def load_latent(latent: Annotated[Path, File("input")]) -> Latent:
 
 
 @node("LatentFromBatch", category="latent")
-def latent_from_batch(samples: Latent, batch_index: Annotated[int, Int(0, 4095)] = 0, length: BatchSize = 1) -> Latent:
+def latent_from_batch(samples: Latent, batch_index: BatchIndex = 0, length: BatchSize = 1) -> Latent:
     """Some of a batch. Each keeps the first noise that it would have had in the whole."""
     count, mask = len(samples.samples), samples.noise_mask
     chosen = slice(first := min(batch_index, count - 1), first + length)
     indices = tuple(samples.batch_index or range(count))[chosen]
-    return Latent(samples.samples[chosen], None if mask is None else cycled(mask, count)[chosen], indices)
+    mask = None if mask is None else cycled(mask, count)[chosen]
+    return replace(samples, samples=samples.samples[chosen], noise_mask=mask, batch_index=indices)
 
 
 @node("RepeatLatentBatch", category="latent")
@@ -111,7 +124,7 @@ def repeat_latent_batch(samples: Latent, amount: Annotated[int, Int(1, 64)] = 1)
     if indices:
         stride = max(indices) - min(indices) + 1
         indices = tuple(index + copy * stride for copy in range(amount) for index in indices)
-    return replace(samples, samples=cycled(samples.samples, count * amount), batch_index=indices)
+    return replace(samples, samples=cycled(samples.samples, count * amount), batch_index=indices, part_of=None)
 
 
 @node("LatentComposite", category="latent")

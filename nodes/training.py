@@ -173,11 +173,11 @@ def forward_diffusion(
 ) -> tuple[Latent, Latent]:
     """Noise a latent as training does. `for_sampler` is the same unscaled, for a sampler that adds no noise."""
     from latentloom.diffusion.latent_space import from_model, to_model
-    from latentloom.diffusion.noise import first_noise
+    from latentloom.diffusion.noise import latent_noise
     from latentloom.diffusion.noise_levels import levels_of
 
     sigma = levels_of(model.training).at_fraction(min(max(1 - timestep / 999, 1e-9), 1 - 1e-9))
-    noise = first_noise(samples.samples.shape, seed, samples.batch_index).numpy()
+    noise = latent_noise(samples, seed).numpy()
     unscaled = to_model(model, samples.samples) + sigma * noise
     noisy = unscaled / (1 + sigma**2) ** 0.5
     return replace(samples, samples=from_model(model, noisy)), replace(samples, samples=from_model(model, unscaled))

@@ -21,6 +21,7 @@ Steps = Annotated[int, Int(1, 10000)]
 Cfg = Annotated[float, Float(0, 100, step=0.1)]
 Side = Annotated[int, Int(1, LONGEST_SIDE)]
 BatchSize = Annotated[int, Int(1, 4096)]
+BatchIndex = Annotated[int, Int(0, 4095)]
 Seed = Annotated[int, Int(0, 2**64 - 1, is_seed=True)]
 FilePrefix = Annotated[str, Prefix()]
 

@@ -111,6 +111,8 @@ def test_every_operation_answers_as_the_openapi_document_says(server, known):
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             job = server.finished(server.submit(plain()))["id"] if known else "unknown"
+            if known and "sweeps" in path:
+                job = server.post("/v1/sweeps", {"workflow": plain(), "sweep": {"blank.color": [1]}}).json["id"]
             body = (
                 ({"position": 0} if "move" in path else {"workflow": plain()}) if "requestBody" in operation else None
             )

@@ -12,6 +12,7 @@ from latentloom import InvalidWorkflow
 from latentloom.cli import main
 from latentloom.engine import formats
 from latentloom.engine.graph import Link
+from latentloom.engine.modes import active_only
 from latentloom.engine.templates import chosen, filled_in
 from latentloom.nodes import BUILT_IN
 
@@ -30,7 +31,7 @@ def sheet(*boxes, **more):
 
 
 def inputs_of(document, **values):
-    graph = filled_in(formats.read(document, BUILT_IN).with_values(values), BUILT_IN)
+    graph = active_only(filled_in(formats.read(document, BUILT_IN).with_values(values), BUILT_IN), BUILT_IN)
     return {key: dict(node.inputs) for key, node in graph.nodes.items()}
 
 

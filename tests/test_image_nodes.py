@@ -99,7 +99,7 @@ def test_a_folder_of_mixed_pictures_runs_one_by_one(tmp_path, capsys):
     assert main(["run", str(tmp_path / "copy.json"), "--each", f"load.image={folder}"]) == 1
     printed = capsys.readouterr()
     assert [Image.open(line).size for line in printed.out.splitlines()] == [(9, 7), (20, 31)]
-    assert "these pictures failed: b.png" in printed.err
+    assert "b.png is not a picture" in printed.err and "1 of the 3 runs failed" in printed.err
 
 
 def test_an_upscaling_model_enlarges(session, tmp_path):

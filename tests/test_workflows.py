@@ -142,7 +142,7 @@ def test_an_unreadable_file_is_explained(tmp_path, data, words):
 
 def test_our_format_survives_a_round_trip():
     document = json.loads(TXT2IMG.read_bytes()) | {"layout": {"sampler": {"x": 1}}}
-    assert native.write(native.read(document)) == document
+    assert native.write(formats.read(document, BUILT_IN)) == document
 
 
 JSON = st.recursive(

@@ -8,7 +8,9 @@ from latentloom.engine import limits
 from latentloom.engine.errors import Problem, nearest
 from latentloom.engine.formats.shared import field, read_nodes
 from latentloom.engine.graph import Graph, Link, Node
+from latentloom.engine.modes import active_only, output_index
 from latentloom.engine.node import REQUIRED, NodeType, Registry
+from latentloom.engine.templates import filled_in
 from latentloom.engine.validation import Program
 
 
@@ -35,6 +37,8 @@ def _value(value: object) -> object:
     match value:
         case [str() | int() as node, int() as output]:
             return Link(str(node), output)
+        case {"__value__": wrapped}:
+            return wrapped
     return value
 
 
@@ -45,18 +49,19 @@ def write(program: Program) -> dict[str, Any]:
         node = program.graph.nodes[step.id]
         # A file goes by the name that the workflow gave it, not by its path on this machine.
         values = {name: value for name, value in step.literals.items() if isinstance(value, str | int | float)}
-        document[step.id] = _write_node(replace(node, inputs={**node.inputs, **values, **step.links}), step.type)
+        given = {name: value.otherwise if isinstance(value, Link) else value for name, value in node.inputs.items()}
+        document[step.id] = _write_node(replace(node, inputs={**given, **values, **step.links}), step.type)
     return document
 
 
 def write_unchecked(graph: Graph, registry: Registry) -> dict[str, Any]:
-    """Every node, whether or not its type is known and its files are here."""
+    """Every active node, whether or not its type is known and its files are here."""
+    graph = active_only(filled_in(graph, registry), registry)
 
     def value(given: object) -> object:
         if not isinstance(given, Link):
-            return given
-        source = registry.get(graph.nodes[given.node].type) if given.node in graph.nodes else None
-        index = source.output_index(given.output) if source else None
+            return {"__value__": given} if isinstance(given, list) else given  # or it might pass for a link
+        index = output_index(graph.nodes[given.node], given.output, registry) if given.node in graph.nodes else None
         return given.node, given.output if index is None else index
 
     return {

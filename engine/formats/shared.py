@@ -7,6 +7,8 @@ from latentloom.engine import limits
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, malformed
 from latentloom.engine.graph import Node
 
+NOUNS = {str: "text", bool: "true or false", list: "a list", Mapping: "a JSON object"}
+
 
 def read_nodes(entries: Mapping[Any, Any], read_node: Callable[[str, Mapping[str, Any]], Node]) -> dict[str, Node]:
     if len(entries) > limits.NODES:
@@ -30,5 +32,5 @@ def field(entry: Mapping[str, Any], key: str, kind: type, default: Any = ...) ->
             raise BadValue(f'has no "{key}"')
         return default
     if not isinstance(entry[key], kind):
-        raise BadValue(f'has a "{key}" that is not {"text" if kind is str else "a JSON object"}')
+        raise BadValue(f'has a "{key}" that is not {NOUNS[kind]}')
     return entry[key]

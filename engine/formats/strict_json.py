@@ -8,7 +8,7 @@ from latentloom.engine import limits
 from latentloom.engine.errors import brief, malformed
 
 
-def parse(data: bytes, source: str) -> Any:
+def parse(data: bytes, source: str, first_line: int = 1) -> Any:
     if len(data) > limits.WORKFLOW_BYTES:
         raise malformed(f"{source} is larger than the limit of {limits.WORKFLOW_BYTES >> 20} MB")
     if not data.strip():
@@ -22,7 +22,8 @@ def parse(data: bytes, source: str) -> Any:
         near = error.object[max(0, error.start - 30) : error.end]
         raise malformed(f"{source} holds half of a character, at the end of {near!a}") from None
     except json.JSONDecodeError as error:
-        raise malformed(f"{source} is not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}") from None
+        place = f"line {first_line - 1 + error.lineno}, column {error.colno}"
+        raise malformed(f"{source} is not valid JSON: {place}: {error.msg}") from None
     except UnicodeDecodeError as error:
         raise malformed(f"{source} is not UTF-8 text (see byte {error.start}); save it as UTF-8 JSON") from None
     except RecursionError:
@@ -30,6 +31,14 @@ def parse(data: bytes, source: str) -> Any:
     except ValueError as error:
         raise malformed(f"{source}: {error}") from None
     return document
+
+
+def standard(document: object, indent: int | None = None) -> str:
+    """With null for the NaN that ComfyUI leaves in its files, which no browser reads."""
+    text = json.dumps(document, indent=indent, ensure_ascii=False)
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=indent, ensure_ascii=False)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

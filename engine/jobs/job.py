@@ -4,6 +4,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.events import Saved
@@ -57,6 +58,7 @@ class Report:
     current: str | None = None  # the node that is running, or at which the job stopped
     step: tuple[int, int] | None = None
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # step and loss, by training node
+    notices: list[str] = field(default_factory=list)
     failure: Failure | None = None
 
 
@@ -65,6 +67,7 @@ class Job:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     client: str | None = None
     idempotency_key: str | None = None
+    sweep: str | None = None
     serial: int = 0  # counts submissions
     number: float = 0  # the lowest runs first
     state: State = State.QUEUED
@@ -74,3 +77,17 @@ class Job:
     crashes: int = 0
     is_cancelling: bool = False
     report: Report = field(default_factory=Report)
+
+
+@dataclass(frozen=True)
+class SweepCell:
+    values: dict[str, Any]
+    job: str | None  # None where the values were refused
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    id: str
+    axes: dict[str, list[Any]]
+    cells: list[SweepCell]

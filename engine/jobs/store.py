@@ -11,7 +11,7 @@ from typing import Any
 from latentloom.engine.atomic import create_file
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.events import Saved, SavedFile
-from latentloom.engine.jobs.job import Failure, Job, Order, Refused, Report, State
+from latentloom.engine.jobs.job import Failure, Job, Order, Refused, Report, State, Sweep, SweepCell
 
 # Entry n takes a database from version n to n + 1. Add entries; never edit one that has been released.
 MIGRATIONS = [
@@ -29,6 +29,10 @@ MIGRATIONS = [
         workflow TEXT NOT NULL, prompt TEXT NOT NULL, outputs TEXT NOT NULL, extra TEXT NOT NULL
     );
     CREATE TABLE flags (name TEXT PRIMARY KEY);
+    """,
+    """
+    ALTER TABLE jobs ADD COLUMN sweep TEXT;
+    CREATE TABLE sweeps (id TEXT PRIMARY KEY, axes TEXT NOT NULL, cells TEXT NOT NULL);
     """,
 ]
 COLUMNS = [field.name for field in fields(Job)]
@@ -70,16 +74,30 @@ class Store:
 
     def add(self, job: Job, order: Order, number: float | None = None, front: bool = False) -> None:
         self._keep_reserve()
+        with self._writing():
+            self._insert(job, order, number, front)
+
+    def add_sweep(self, sweep: Sweep, jobs: Sequence[tuple[Job, Order]]) -> None:
+        self._keep_reserve()
         with self._writing() as database:
-            job.serial = (self._value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0) + 1
-            if number is None:
-                number = (
-                    min(-job.serial, (self._value(f"SELECT min(number) {QUEUE}") or 0) - 1) if front else job.serial
-                )
-            job.number = number
-            marks = ", ".join("?" * len(COLUMNS))
-            database.execute(f"INSERT INTO jobs ({', '.join(COLUMNS)}) VALUES ({marks})", _row(job, COLUMNS))
-            database.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", (job.serial, *vars(order).values()))
+            texts = json.dumps(sweep.axes), json.dumps(sweep.cells, default=vars)
+            database.execute("INSERT INTO sweeps VALUES (?, ?, ?)", (sweep.id, *texts))
+            for job, order in jobs:
+                self._insert(job, order)
+
+    def sweep(self, sweep_id: str) -> Sweep | None:
+        if not (row := self._database.execute("SELECT axes, cells FROM sweeps WHERE id = ?", (sweep_id,)).fetchone()):
+            return None
+        return Sweep(sweep_id, json.loads(row["axes"]), [SweepCell(**cell) for cell in json.loads(row["cells"])])
+
+    def _insert(self, job: Job, order: Order, number: float | None = None, front: bool = False) -> None:
+        job.serial = (self._value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0) + 1
+        if number is None:
+            number = min(-job.serial, (self._value(f"SELECT min(number) {QUEUE}") or 0) - 1) if front else job.serial
+        job.number = number
+        marks = ", ".join("?" * len(COLUMNS))
+        self._database.execute(f"INSERT INTO jobs ({', '.join(COLUMNS)}) VALUES ({marks})", _row(job, COLUMNS))
+        self._database.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", (job.serial, *vars(order).values()))
 
     def save(self, *jobs: Job) -> None:
         with self._writing() as database:
@@ -182,7 +200,7 @@ def _job(row: sqlite3.Row) -> Job:
     report = json.loads(row["report"])
     report["failure"] = report["failure"] and Failure(**report["failure"])
     report["saved"] = {
-        node: Saved(saved["kind"], tuple(SavedFile(**file) for file in saved["files"]))
+        node: Saved(saved["kind"], tuple(SavedFile(**file) for file in saved["files"]), saved.get("name"))
         for node, saved in report["saved"].items()
     }
     return Job(**{**dict(row), "state": State(row["state"]), "report": Report(**report)})

@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from latentloom.engine.jobs.job import State
 
+Value = str | bool | int | float
+
 
 class Request(BaseModel, extra="forbid"):
     pass
@@ -14,7 +16,18 @@ class Request(BaseModel, extra="forbid"):
 
 class Submission(Request):
     workflow: dict[str, Any] = Field(description="A workflow in our format, or in ComfyUI's API or editor format.")
-    inputs: dict[str, str | bool | int | float] = Field({}, description="Values by named input, or by NODE.INPUT.")
+    inputs: dict[str, Value] = Field({}, description="Values by named input, or by NODE.INPUT.")
+
+
+class SweepSubmission(Submission):
+    sweep: dict[str, str | list[Value]] = Field(
+        {}, description='Each input\'s values, or text such as "4,7" or "1..4".'
+    )
+    rows: list[Any] | None = Field(default=None, description="Objects of inputs. Each is run with every combination.")
+
+
+class ConvertQuery(Request):
+    to: Literal["native", "api", "comfy"] = "native"
 
 
 class Move(Request):
@@ -48,7 +61,7 @@ class ErrorEnvelope(BaseModel):
 class Verdict(BaseModel):
     valid: bool
     problems: list[Problem]
-    notices: list[Problem] = Field([], description="What was left out of a ComfyUI file.")
+    notices: list[Problem] = Field([], description="What was left out, or found elsewhere.")
 
 
 class Progress(BaseModel):
@@ -63,8 +76,9 @@ class Progress(BaseModel):
 
 class Output(BaseModel):
     node_id: str
+    output: str | None = Field(description="Its name among the workflow's named outputs.")
     name: str
-    type: Literal["image", "latent", "file"]
+    type: Literal["image", "latent", "text", "file"]
     content_type: str
     url: str
     data_base64: str | None = Field(default=None, description="The file itself, in the reply of POST /v1/run.")
@@ -101,7 +115,34 @@ class Job(BaseModel):
     outputs: list[Output]
     nodes: dict[str, NodeReport]
     error: JobError | None
+    notices: list[str]
+    sweep: str | None
     urls: JobUrls
+
+
+class Axis(BaseModel):
+    name: str
+    values: list[Value]
+
+
+class SweepCell(BaseModel):
+    values: dict[str, Value]
+    job: Job | None
+    error: str | None = Field(description="Why its row was refused.")
+
+
+class SweepUrls(BaseModel):
+    self: str
+    grid: str
+    cancel: str
+
+
+class Sweep(BaseModel):
+    id: str
+    axes: list[Axis]
+    cells: list[SweepCell] = Field(description="The last axis varies fastest.")
+    is_finished: bool
+    urls: SweepUrls
 
 
 class Page(BaseModel):

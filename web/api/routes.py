@@ -6,28 +6,29 @@ import json
 from dataclasses import asdict
 
 from aiohttp import web
-from pydantic import BaseModel
 
 from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow
-from latentloom.engine.jobs.job import Job, Refused, State
+from latentloom.engine.formats import strict_json
+from latentloom.engine.formats.schema import schema
+from latentloom.engine.jobs.job import Job, Order, Refused, State
 from latentloom.engine.keys import digest
 from latentloom.engine.outputs import path_of
-from latentloom.engine.validation import Program, validate
-from latentloom.web.api import events, metrics, models
+from latentloom.web.api import events, metrics, models, sweeps
 from latentloom.web.api.openapi import Routes
-from latentloom.web.api.views import job_view
-from latentloom.web.site import Site, body, order_for, site_of, with_body
+from latentloom.web.api.submissions import checked, graph_of, new_job, submission_in, uploaded
+from latentloom.web.api.views import as_json, job_view
+from latentloom.web.site import Body, body, order_for, site_of
 
-routes = Routes()
+routes = Routes([*sweeps.routes.operations])
 
 KEY = "Idempotency-Key"
 LONGEST_KEY = 256
 JOB = (models.Job,)
 
 
-def _json(model: BaseModel, status: int = 200) -> web.Response:
-    return web.json_response(text=model.model_dump_json(), status=status)
+def _query(request: web.Request, model: type[Body]) -> Body:
+    return model.model_validate({name: value for name, value in request.query.items() if name != "token"})
 
 
 def _job(request: web.Request) -> Job:
@@ -36,12 +37,7 @@ def _job(request: web.Request) -> Job:
 
 def _show(request: web.Request, job: Job, status: int = 200) -> web.Response:
     jobs = site_of(request).jobs
-    return _json(job_view(jobs.get(job.id), jobs.store), status)
-
-
-def _program(site: Site, submission: models.Submission) -> Program:
-    graph = formats.read(submission.workflow, site.registry).with_values(submission.inputs)
-    return validate(graph, site.registry, site.folders)
+    return as_json(job_view(jobs.get(job.id), jobs.store), status)
 
 
 async def _submit(request: web.Request) -> tuple[Job, bool]:
@@ -49,13 +45,18 @@ async def _submit(request: web.Request) -> tuple[Job, bool]:
     site, key = site_of(request), request.headers.get(KEY) or None
     if key and (len(key) > LONGEST_KEY or not key.isascii()):
         raise BadValue(f"an {KEY} is at most {LONGEST_KEY} ASCII characters")
-    submission = await body(request, models.Submission)
+    submission = await submission_in(request)
     extra = {"request": digest(submission.model_dump())} if key else {}
     # Before validating, since an input that the first job used may have gone by now.
     if key and (earlier := site.jobs.store.with_key(key)) and json.loads(site.jobs.order_of(earlier).extra) == extra:
         return earlier, False
-    order = await asyncio.to_thread(lambda: order_for(_program(site, submission), extra=extra))
-    job = site.jobs.submit(new := Job(idempotency_key=key), order)
+
+    def planned() -> tuple[Job, Order]:
+        program = checked(site, graph_of(site, submission))
+        return new_job(program, idempotency_key=key), order_for(program, extra=extra)
+
+    new, order = await asyncio.to_thread(planned)
+    job = site.jobs.submit(new, order)
     return job, job is new
 
 
@@ -76,7 +77,7 @@ async def run(request: web.Request) -> web.Response:
     job = await site.jobs.finished((await _submit(request))[0].id)
     view = job_view(job, site.jobs.store)
     if job.state != State.DONE:
-        return _json(view, 422)
+        return as_json(view, 422)
     files = [file for saved in job.report.saved.values() for file in saved.files]
 
     def reply() -> web.Response:
@@ -89,7 +90,7 @@ async def run(request: web.Request) -> web.Response:
             return web.Response(body=data, content_type="image/png", headers={"Content-Location": view.urls.self})
         for output, file in zip(view.outputs, files, strict=True):
             output.data_base64 = base64.b64encode(path_of(site.folders, file).read_bytes()).decode()
-        return _json(view)
+        return as_json(view)
 
     try:
         return await asyncio.to_thread(reply)
@@ -103,24 +104,38 @@ async def check(request: web.Request) -> web.Response:
 
     def judge(submission: models.Submission) -> dict[str, object]:
         try:
-            notices = _program(site_of(request), submission).graph.notices
+            notices = checked(site := site_of(request), graph_of(site, submission)).graph.notices
         except InvalidWorkflow as error:
             return {"valid": False, "problems": [*map(asdict, error.problems)]}
         return {"valid": True, "problems": [], "notices": [*map(asdict, notices)]}
 
-    return _json(models.Verdict.model_validate(await with_body(request, models.Submission, judge)))
+    return as_json(models.Verdict.model_validate(await asyncio.to_thread(judge, await submission_in(request))))
+
+
+@routes.add("POST /v1/convert", {200: ("application/json",)}, query=models.ConvertQuery)
+async def convert(request: web.Request) -> web.Response:
+    """The body is a workflow file of any format, or a picture that holds one. The reply is that workflow, converted."""
+    write, graph = formats.WRITERS[_query(request, models.ConvertQuery).to], await uploaded(request)
+    text = await asyncio.to_thread(lambda: strict_json.standard(write(graph, site_of(request).registry)))
+    return web.json_response(text=text)
+
+
+@routes.add("GET /v1/workflow.schema.json", {200: ("application/json",)})
+async def get_schema(request: web.Request) -> web.Response:
+    """The JSON Schema of our workflow file, with this server's plug-ins."""
+    return web.json_response(schema(site_of(request).registry))
 
 
 @routes.add("GET /v1/jobs", {200: (models.Page,)}, query=models.PageQuery)
 async def list_jobs(request: web.Request) -> web.Response:
     """Jobs, newest first, a page at a time."""
-    query = models.PageQuery.model_validate({name: value for name, value in request.query.items() if name != "token"})
+    query = _query(request, models.PageQuery)
     jobs = site_of(request).jobs
     found = jobs.store.newest(query.limit + 1, query.status, query.cursor)
     views = [
         job_view(jobs.get(job.id) if job.state == State.RUNNING else job, jobs.store) for job in found[: query.limit]
     ]
-    return _json(models.Page(jobs=views, next_cursor=found[-2].serial if len(found) > query.limit else None))
+    return as_json(models.Page(jobs=views, next_cursor=found[-2].serial if len(found) > query.limit else None))
 
 
 @routes.add("GET /v1/jobs/{id}", {200: JOB})
@@ -176,7 +191,7 @@ async def get_queue(request: web.Request) -> web.Response:
     """What is running and what waits."""
     jobs = site_of(request).jobs
     running = [jobs.running.id] if jobs.running else []
-    return _json(models.Queue(paused=jobs.is_paused, running=running, queued=jobs.store.queued_ids()))
+    return as_json(models.Queue(paused=jobs.is_paused, running=running, queued=jobs.store.queued_ids()))
 
 
 @routes.add("POST /v1/queue/pause", {200: (models.Queue,)})
@@ -197,7 +212,7 @@ async def resume(request: web.Request) -> web.StreamResponse:
 async def health(request: web.Request) -> web.Response:
     """503 while no worker is ready."""
     is_healthy = site_of(request).jobs.has_worker
-    return _json(models.Health(healthy=is_healthy, workers=int(is_healthy)), 200 if is_healthy else 503)
+    return as_json(models.Health(healthy=is_healthy, workers=int(is_healthy)), 200 if is_healthy else 503)
 
 
 @routes.add("GET /metrics", {200: ("text/plain",)})

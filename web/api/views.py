@@ -3,16 +3,25 @@
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
+from aiohttp import web
+from pydantic import BaseModel
+
 from latentloom.engine import pictures
 from latentloom.engine.events import Saved
 from latentloom.engine.jobs.job import Job, Report, State
 from latentloom.engine.jobs.store import Store
 from latentloom.web.api import models
 
-TYPES: dict[str, Literal["image", "latent"]] = {"images": "image", "latents": "latent"}
+TYPES: dict[str, Literal["image", "latent", "text"]] = {"images": "image", "latents": "latent", "texts": "text"}
 
 
-def job_view(job: Job, store: Store) -> models.Job:
+def as_json(model: BaseModel, status: int = 200) -> web.Response:
+    return web.json_response(text=model.model_dump_json(), status=status)
+
+
+def job_view(job: Job, store: Store, position: int | None = None) -> models.Job:
+    """`position` spares counting the queue for each of many jobs."""
+    position = store.position(job) if position is None and job.state == State.QUEUED else position
     report, url = job.report, f"/v1/jobs/{quote(job.id, safe='')}"
     place = {"node_id": report.current, "class_type": report.types.get(report.current or "")}
     return models.Job.model_validate(
@@ -22,11 +31,13 @@ def job_view(job: Job, store: Store) -> models.Job:
             "created_at": job.created,
             "started_at": job.started,
             "completed_at": job.finished,
-            "queue_position": store.position(job) if job.state == State.QUEUED else None,
+            "queue_position": position,
             "progress": progress_view(report) if job.state == State.RUNNING else None,
             "outputs": [output for node, saved in report.saved.items() for output in output_views(node, saved)],
             "nodes": _node_views(job),
             "error": report.failure and vars(report.failure) | place,
+            "notices": report.notices,
+            "sweep": job.sweep,
             "urls": {"self": url, "events": f"{url}/events", "cancel": f"{url}/cancel"},
         }
     )
@@ -50,6 +61,7 @@ def output_views(node: str, saved: Saved) -> list[models.Output]:
     return [
         models.Output(
             node_id=node,
+            output=saved.name,
             name=file.filename,
             type=TYPES.get(saved.kind, "file"),
             content_type=pictures.media_type(file.filename),

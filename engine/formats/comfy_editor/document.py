@@ -4,10 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from latentloom.engine.graph import Mode
 from latentloom.engine.inputs import Int, Socket
 from latentloom.engine.node import Registry
 
 PRIMITIVE, REROUTE = "PrimitiveNode", "Reroute"
+NOTES = ("Note", "MarkdownNote")
+ALIAS, OURS = "Node name for S&R", "latentloom"  # properties
+MODES: dict[Mode | None, int] = {None: 0, "muted": 2, "bypassed": 4}
+# Widgets that hold no input, but take a place among the values.
+BUTTONS = {"LoadImage": "upload", "LoadImageMask": "upload"}
 CONTROLS = ("fixed", "increment", "decrement", "randomize")
 # In a subgraph, links from this id come from the node that stands for it, and links to the other id go back there.
 OUTSIDE, RESULTS = "-10", "-20"
@@ -34,10 +40,11 @@ class Box:
     type: str
     title: str | None
     alias: str | None  # its name in %tokens%
-    mode: int
+    mode: Mode | None
     inputs: list[Slot]
     output_types: list[str]
     values: dict[str, Any]  # of its widgets, by name
+    controls: dict[str, str]  # what happens to each seed after a run
     raw: Mapping[str, Any]
 
 
@@ -51,14 +58,19 @@ class Sheet:
 
 
 def read_sheet(raw: Mapping[str, Any], registry: Registry) -> Sheet:
+    own_ids = ((raw.get("extra") or {}).get(OURS) or {}).get("ids", {})  # where we wrote it, and had to number them
+
+    def id_of(number: object) -> str:
+        return str(own_ids.get(str(number), number))
+
     sources, results = {}, {}
     for link in filter(None, raw.get("links") or ()):
         keys = ("id", "origin_id", "origin_slot", "target_id", "target_slot")
         link_id, origin, origin_slot, target, target_slot = map(link.get, keys) if isinstance(link, dict) else link[:5]
-        sources[link_id] = End(str(origin), int(origin_slot or 0))
+        sources[link_id] = End(id_of(origin), int(origin_slot or 0))
         if str(target) == RESULTS:
             results[int(target_slot or 0)] = sources[link_id]
-    boxes = (read_box(str(node["id"]), node, sources, registry) for node in raw["nodes"])
+    boxes = (read_box(id_of(node["id"]), node, sources, registry) for node in raw["nodes"])
     return Sheet({box.id: box for box in boxes}, [slot["name"] for slot in raw.get("inputs") or ()], results)
 
 
@@ -72,15 +84,33 @@ def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], re
         )
         for slot in raw.get("inputs") or ()
     ]
-    kind, stored = str(raw["type"]), raw.get("widgets_values") or []
-    values = dict(stored) if isinstance(stored, dict) else by_name(widgets_of(kind, registry), list(stored))
-    if kind not in registry and kind != PRIMITIVE and isinstance(stored, list):
-        values = {
-            f"widget {index}": value for index, value in enumerate(stored)
-        }  # their names are unknown, but nothing is lost
-    title, alias = raw.get("title"), (raw.get("properties") or {}).get("Node name for S&R")
+    kind, stored, properties = str(raw["type"]), raw.get("widgets_values") or [], raw.get("properties") or {}
+    ours, controls = properties.get(OURS, {}), dict[str, str]()
+    if isinstance(stored, dict):
+        values = dict(stored)
+    elif kind in registry or kind == PRIMITIVE:
+        values, controls = by_name(widgets_of(kind, registry), list(stored))
+    else:  # their names are unknown, but nothing is lost
+        names = written if len(written := ours.get("names", ())) == len(stored) else ()
+        values = dict(zip(names or (f"widget {index}" for index in range(len(stored))), stored, strict=True))
+    title, mode = raw.get("title"), next((mode for mode, code in MODES.items() if code == raw.get("mode")), None)
     outputs = [str(slot.get("type")) for slot in raw.get("outputs") or ()]
-    return Box(box_id, kind, title and str(title), alias, raw.get("mode") or 0, inputs, outputs, values, raw)
+    values |= ours.get("inputs", {})
+    return Box(box_id, kind, title and str(title), properties.get(ALIAS), mode, inputs, outputs, values, controls, raw)
+
+
+def foreign(box: Box) -> dict[str, Any]:
+    """What it takes to draw and write again a node whose type is unknown."""
+    outputs = zip(box.raw.get("outputs") or (), box.output_types, strict=True)
+    described = {
+        "inputs": [{"name": s.name, "type": s.type} | ({"widget": True} if s.is_widget else {}) for s in box.inputs],
+        "outputs": [{"name": str(slot.get("name")), "type": socket} for slot, socket in outputs],
+        "properties": {
+            key: value for key, value in (box.raw.get("properties") or {}).items() if key not in (OURS, ALIAS)
+        },
+        "named_values": isinstance(box.raw.get("widgets_values"), dict),
+    }
+    return {key: value for key, value in described.items() if value}
 
 
 def widgets_of(kind: str, registry: Registry) -> dict[str, bool]:
@@ -95,12 +125,13 @@ def widgets_of(kind: str, registry: Registry) -> dict[str, bool]:
     }
 
 
-def by_name(widgets: Mapping[str, bool], stored: list[Any]) -> dict[str, Any]:
-    """Takes values off the front of `stored`. If they run out, the other widgets keep their defaults."""
-    values = {}
+def by_name(widgets: Mapping[str, bool], stored: list[Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Takes values and controls off the front of `stored`. If they run out, the other widgets keep their defaults."""
+    values, controls = {}, {}
     for name, has_control in widgets.items():
         if stored and (value := stored.pop(0)) is not None:
             values[name] = value.removeprefix("sample_") if name == "sampler_name" and isinstance(value, str) else value
         if has_control and stored and (isinstance(stored[0], bool) or stored[0] in CONTROLS):
-            stored.pop(0)
-    return values
+            control = stored.pop(0)
+            controls[name] = {True: "randomize", False: "fixed"}.get(control, control)
+    return values, controls

@@ -4,11 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from latentloom.engine.formats.comfy_editor.document import OUTSIDE, Box, End, Sheet, by_name, read_box, widgets_of
+from latentloom.engine.formats.comfy_editor.document import (
+    BUTTONS,
+    OUTSIDE,
+    Box,
+    End,
+    Sheet,
+    by_name,
+    read_box,
+    widgets_of,
+)
 from latentloom.engine.node import Registry
-
-# Widgets that hold no input, but take a place among a group's values.
-BUTTONS = {"LoadImage": "upload", "LoadImageMask": "upload"}
 
 
 def group_sheet(group: Mapping[str, Any], outer: Box, registry: Registry) -> Sheet:
@@ -51,7 +57,8 @@ def _take_widgets(sheet: Sheet, outer: Box, registry: Registry, label: Callable[
                 converted.append((box, name, has_control))
     linked = {slot.name: index for index, slot in enumerate(outer.inputs) if slot.is_widget}
     for box, name, has_control in places + converted:
-        value = by_name({name: has_control}, stored)
+        value, control = by_name({name: has_control}, stored)
+        box.controls |= control
         box.values |= {} if name == BUTTONS.get(box.type) else value
         for spelling in (label(box, name), f"{box.title or box.type} {name}"):
             if spelling in linked:

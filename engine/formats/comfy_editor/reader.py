@@ -1,0 +1,195 @@
+"""Reading ComfyUI's editor JSON. What its browser does before each run happens here: reroutes, primitives, nesting."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from latentloom.engine import limits
+from latentloom.engine.errors import malformed
+from latentloom.engine.formats.comfy_editor import layout
+from latentloom.engine.formats.comfy_editor.document import (
+    NOTES,
+    OURS,
+    OUTSIDE,
+    PRIMITIVE,
+    REROUTE,
+    Box,
+    End,
+    Sheet,
+    Slot,
+    foreign,
+    read_sheet,
+)
+from latentloom.engine.formats.comfy_editor.groups import group_sheet
+from latentloom.engine.graph import Graph, Link, Node, Target
+from latentloom.engine.inputs import Text
+from latentloom.engine.node import Registry
+from latentloom.engine.outputs import Prefix
+from latentloom.engine.templates import as_file_name
+
+ONLY_DRAWN = (PRIMITIVE, REROUTE, *NOTES)
+WIDGET_TYPES = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
+
+
+@dataclass(eq=False)
+class Scope:
+    """One use of a sheet."""
+
+    sheet: Sheet
+    prefix: str = ""
+    parent: "tuple[Scope, Box] | None" = None
+    promoted: Mapping[str, Any] = field(default_factory=dict)  # values that the node standing for it sets
+    children: "dict[str, Scope]" = field(default_factory=dict)
+    is_idle: bool = False  # the node that stands for it, or one further out, is muted or bypassed
+
+
+def read(document: Mapping[str, Any], registry: Registry) -> Graph:
+    try:
+        return _Reader(document, registry).graph()
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        raise malformed(f"this ComfyUI editor file is damaged ({type(error).__name__}: {error})") from None
+
+
+class _Reader:
+    def __init__(self, document: Mapping[str, Any], registry: Registry) -> None:
+        self.registry, self.root = registry, Scope(read_sheet(document, registry))
+        self.subgraphs = {raw["id"]: raw for raw in (document.get("definitions") or {}).get("subgraphs") or ()}
+        self.groups = (document.get("extra") or {}).get("groupNodes") or {}
+        self.document, self.ours = document, (document.get("extra") or {}).get(OURS) or {}
+        self.fed: dict[int, tuple[Box, list[Target]]] = {}  # by each primitive
+        self.followed: dict[tuple[Scope, End, str], object] = {}
+
+    def graph(self) -> Graph:
+        scopes, count = [self.root], len(self.root.sheet.boxes)
+        for scope in scopes:
+            for box in scope.sheet.boxes.values():
+                if count > limits.NODES or scope.prefix.count(":") > limits.NESTING:
+                    raise malformed(f"the workflow expands to over {limits.NODES:,} nodes or {limits.NESTING} levels")
+                if child := self.child(scope, box):
+                    child.is_idle = scope.is_idle or bool(box.mode)
+                    scope.children[box.id] = child
+                    scopes.append(child)
+                    count += len(child.sheet.boxes)
+        kept = [(s, box) for s in scopes for box in s.sheet.boxes.values() if box.id not in s.children]
+        boxes = {scope.prefix + box.id: (scope, box) for scope, box in kept if box.type not in ONLY_DRAWN}
+        nodes = {key: self.node(key, *boxes[key]) for key in boxes}
+        # Only a link from an idle node has a use for the value that it covers.
+        for key, node in nodes.items():
+            live = {name: Link(to.node, to.output) for name, to in node.links.items() if not nodes[to.node].mode}
+            nodes[key] = replace(node, inputs={**node.inputs, **live})
+        description = str(self.ours.get("description", ""))
+        return Graph(nodes, self.named_inputs(nodes), self.named_outputs(nodes), description, self.layout(boxes))
+
+    def named_inputs(self, nodes: Mapping[str, Node]) -> dict[str, tuple[Target, ...]]:
+        """Those that we wrote, and one for each primitive, by its title or by the first input that it feeds."""
+        inputs = {}
+        for name, texts in self.ours.get("inputs", {}).items():
+            targets = (Target.parse(text, nodes) for text in ([texts] if isinstance(texts, str) else texts))
+            inputs[name] = tuple(target for target in targets if target.node in nodes)
+        named, repeats = {target for targets in inputs.values() for target in targets}, Counter[str]()
+        for primitive, fed in self.fed.values():
+            if not named.issuperset(fed):
+                name = stem = primitive.title or fed[0].input
+                while name in inputs:
+                    repeats[stem] += 1
+                    name = f"{stem}_{repeats[stem] + 1}"
+                inputs[name] = tuple(fed)
+        return {name: targets for name, targets in inputs.items() if targets}
+
+    def named_outputs(self, nodes: Mapping[str, Node]) -> dict[str, str | Link]:
+        written = self.ours.get("outputs", {}).items()
+        outputs = {name: of if isinstance(of, str) else Link(of["from"], of.get("output", 0)) for name, of in written}
+        return {name: of for name, of in outputs.items() if (of if isinstance(of, str) else of.node) in nodes}
+
+    def layout(self, boxes: Mapping[str, tuple[Scope, Box]]) -> dict[str, Any]:
+        """Nested nodes get no position, since theirs are on other sheets."""
+        places = {
+            key: (layout.place_of(box) if scope is self.root else {})
+            | ({"seeds": box.controls} if box.controls else {})
+            for key, (scope, box) in boxes.items()
+        }
+        parts = {
+            "nodes": {key: place for key, place in places.items() if place},
+            "groups": [*map(layout.group_of, self.document.get("groups") or ())],
+            "notes": [layout.note_of(box) for box in self.root.sheet.boxes.values() if box.type in NOTES],
+        }
+        return {key: part for key, part in parts.items() if part}
+
+    def kind(self, node_type: str, name: str) -> object:
+        declared = self.registry[node_type].inputs if node_type in self.registry else {}
+        return declared[name].kind if name in declared else None
+
+    def child(self, scope: Scope, box: Box) -> Scope | None:
+        prefix = f"{scope.prefix}{box.id}:"
+        if box.type.startswith(("workflow/", "workflow>")) and (group := self.groups.get(box.type[len("workflow/") :])):
+            return Scope(group_sheet(group, box, self.registry), prefix, (scope, box))
+        if not (raw := self.subgraphs.get(box.type)):
+            return None
+        # The node's values belong to its listed widgets, of which those with id -1 are the subgraph's inputs.
+        own = [["-1", slot["name"]] for slot in raw.get("inputs") or () if slot.get("type") in WIDGET_TYPES]
+        listed = (box.raw.get("properties") or {}).get("proxyWidgets") or own
+        pairs = zip(listed, box.raw.get("widgets_values") or (), strict=False)
+        promoted = {name: value for (owner, name, *_), value in pairs if str(owner) == "-1" and value is not None}
+        return Scope(read_sheet(raw, self.registry), prefix, (scope, box), promoted)
+
+    def node(self, key: str, scope: Scope, box: Box) -> Node:
+        inputs = dict(box.values)
+        for slot in box.inputs:
+            value = self.follow(scope, slot)
+            if isinstance(value, Box):
+                self.fed.setdefault(id(value), (value, []))[1].append(Target(key, slot.name))
+                if slot.name in box.controls:
+                    box.controls[slot.name] = value.controls.get("value", "fixed")
+                value = value.values.get("value")
+            if value is not None:
+                inputs[slot.name] = (
+                    replace(value, otherwise=inputs.get(slot.name)) if isinstance(value, Link) else value
+                )
+        kinds = {name: self.kind(box.type, name) for name in inputs}
+        for name, value in inputs.items():
+            if isinstance(kinds[name], Prefix) and isinstance(value, str):
+                inputs[name] = re.sub(r"%([^%.]+)\.([^%.]+)%", self.token, value)
+        has_choices = any(isinstance(kind, Text) and kind.multiline for kind in kinds.values())
+        mode = "muted" if scope.is_idle else box.mode
+        return Node(box.type, inputs, box.title, mode, has_choices, {} if box.type in self.registry else foreign(box))
+
+    def follow(self, scope: Scope, slot: Slot) -> object:
+        """The link, primitive or value that reaches an input, through whatever is only drawn; None if nothing does."""
+        end, result = slot.source, None
+        trail: dict[tuple[Scope, End, str], None] = {}
+        fallback: object = None  # a promoted widget's value, unless something is linked to it further out
+        while end and (place := (scope, end, slot.type)) not in trail:
+            if place in self.followed:
+                result = self.followed[place]
+                break
+            trail[place] = None
+            if end.node == OUTSIDE and scope.parent:
+                name = scope.sheet.inputs[end.slot]
+                if name in scope.promoted:
+                    fallback = scope.promoted[name]
+                scope, outer = scope.parent
+                end = next((one.source for one in outer.inputs if one.name == name), None)
+            elif not (box := scope.sheet.boxes.get(end.node)) or (box.mode == "muted" and box.type in ONLY_DRAWN):
+                end = None
+            elif box.type == PRIMITIVE:
+                result, end = box, None
+            elif box.type == REROUTE or (box.mode == "bypassed" and box.id in scope.children):
+                candidates = (*box.inputs[end.slot : end.slot + 1], *box.inputs)
+                end = next((one.source for one in candidates if box.type == REROUTE or one.type == slot.type), None)
+            elif child := scope.children.get(box.id):
+                scope, end = child, child.sheet.results.get(end.slot)
+            else:
+                result, end = Link(scope.prefix + box.id, end.slot), None
+        if fallback is None:  # else it holds for only a part of the trail
+            self.followed |= dict.fromkeys(trail, result)
+        return fallback if result is None else result
+
+    def token(self, match: re.Match[str]) -> str:
+        """%Name.widget% by the node's id, so that it follows a value that is set later."""
+        boxes, (name, widget) = self.root.sheet.boxes.values(), match.groups()
+        box = next((b for b in boxes if b.alias == name), None) or next((b for b in boxes if b.title == name), None)
+        if box is None or widget not in box.values:
+            return match[0]
+        return as_file_name(box.values[widget]) if box.type in ONLY_DRAWN else f"%{box.id}.{widget}%"

@@ -1,0 +1,82 @@
+"""Tables of inputs: JSON Lines, or CSV with a heading."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from latentloom.engine import limits
+from latentloom.engine.errors import InvalidWorkflow, LatentloomError, brief, malformed
+from latentloom.engine.formats import strict_json
+from latentloom.engine.sweeps import Row
+
+DELIMITERS = ",;\t|"
+
+
+def read(path: Path) -> list[Row]:
+    try:
+        if path.stat().st_size > limits.WORKFLOW_BYTES:
+            raise malformed(f"{path} is larger than the limit of {limits.WORKFLOW_BYTES >> 20} MB")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise LatentloomError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise malformed(
+            f'{path} is not UTF-8 text (see byte {error.start}); save it as UTF-8, or as "CSV UTF-8"'
+        ) from None
+    if "\0" in text:
+        raise malformed(f"{path} is not UTF-8 text; save it as UTF-8")
+    reader = {"{": _json_lines, "[": _json_list}.get(text.lstrip()[:1], _csv)
+    if not (rows := list(islice(reader(text, path.name), limits.SWEEP_CELLS + 1))):
+        raise malformed(f"{path} has no rows of values")
+    return rows
+
+
+def row_of(number: int, document: object) -> Row:
+    if not isinstance(document, dict):
+        return Row(number, {}, "it is not a JSON object")
+    return Row(number, {name: value for name, value in document.items() if value is not None})
+
+
+def _json_lines(text: str, name: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield row_of(number, strict_json.parse(line.encode(), name, number))
+        except InvalidWorkflow as error:
+            yield Row(number, {}, str(error))
+
+
+def _json_list(text: str, name: str) -> Iterator[Row]:
+    return (row_of(number, one) for number, one in enumerate(strict_json.parse(text.encode(), name), 1))
+
+
+def _csv(text: str, name: str) -> Iterator[Row]:
+    """An empty field leaves that input as the workflow has it."""
+    first = next((line for line in text.split("\n") if line.strip(DELIMITERS + " ")), "")
+    delimiter = max(DELIMITERS, key=first.count)  # names of inputs hold none of these, though prompts do
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    heading: list[str] = []
+    last_line = 0
+    try:
+        for record in reader:
+            fields, number, last_line = [field.strip() for field in record], last_line + 1, reader.line_num
+            if not any(fields) or (not heading and fields[0] == "sep="):  # which Excel is told the delimiter by
+                continue
+            if heading:
+                yield _record(number, heading, fields, delimiter)
+                continue
+            heading = fields
+            if twice := [key for key, count in Counter(filter(None, heading)).items() if count > 1]:
+                raise malformed(f"{name} has two columns called {brief(twice[0])}")
+    except csv.Error as error:
+        raise malformed(f"{name} is not valid CSV from line {last_line + 1}; is a quote unpaired? ({error})") from None
+
+
+def _record(number: int, heading: list[str], fields: list[str], delimiter: str) -> Row:
+    pairs = list(zip_longest(heading, fields, fillvalue=""))
+    if any(field and not name for name, field in pairs):
+        return Row(number, {}, f"it has a value under no heading; put text that holds {delimiter!r} in double quotes")
+    return Row(number, {name: field for name, field in pairs if field})

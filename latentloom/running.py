@@ -1,0 +1,74 @@
+"""The commands that check and run workflows."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from latentloom.engine import pictures, sweeps
+from latentloom.engine.errors import LatentloomError
+from latentloom.engine.events import Saved
+from latentloom.engine.validation import Program
+from latentloom.progress import TerminalProgress
+from latentloom.session import Rows, Session
+from latentloom.settings import Settings
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> None:
+    """run a workflow and save its pictures"""
+    session = Session(settings)
+    if not (arguments.sweep or arguments.rows or arguments.each):
+        _mention_downloads([program := session.validate(arguments.file, dict(arguments.set))])
+        _run_once(session, program, arguments.dry_run)
+        return
+    if len(over := dict(arguments.sweep)) < len(arguments.sweep):
+        raise LatentloomError("an input is swept twice; give all its values at once, with commas")
+    chosen = _pictures_in(arguments.each[1]) if arguments.each else []
+    rows: Rows | None = [{arguments.each[0]: path} for path in chosen] or arguments.rows
+    axes, cells = session.cells(arguments.file, dict(arguments.set), over, rows)
+    _mention_downloads(cell.program for cell in cells if cell.program)
+
+    def label(place: sweeps.Values) -> str:
+        return sweeps.label({**place, sweeps.ROW: chosen[int(str(place[sweeps.ROW])) - 1].name} if chosen else place)
+
+    def run_cell(cell: sweeps.Cell, program: Program) -> Mapping[str, Saved]:
+        print(f"{label(cell.place)}:", file=sys.stdout if arguments.dry_run else sys.stderr)
+        return _run_once(session, program, arguments.dry_run)
+
+    for cell in (cell for cell in cells if cell.error):
+        print(f"skipping {label(cell.place)}: {cell.error}", file=sys.stderr)
+    results = session.run_cells(cells, run_cell)
+    if (arguments.sweep or arguments.rows) and (grid := session.save_grid(axes, results)):
+        print(grid)
+    if failures := [f"{label(result.values)}: {result.error}" for result in results if result.error]:
+        raise LatentloomError("\n".join([*failures, f"{len(failures)} of the {len(results)} runs failed"]))
+
+
+def validate(arguments: argparse.Namespace, settings: Settings) -> None:
+    """check a workflow without running it"""
+    _mention_downloads([program := Session(settings).validate(arguments.file, dict(arguments.set))])
+    print(f"{arguments.file} is valid: its outputs need {len(program.steps)} nodes")
+
+
+def _pictures_in(folder: str) -> list[Path]:
+    paths = sorted(path for path in Path(folder).expanduser().iterdir() if path.is_file() and path.name[0] != ".")
+    chosen = [path for path in paths if pictures.has_picture_suffix(path)]
+    print(f"{len(chosen)} of the {len(paths)} files in {folder} are pictures", file=sys.stderr)
+    if not chosen:
+        raise LatentloomError("there is nothing to run")
+    return chosen
+
+
+def _run_once(session: Session, program: Program, is_dry: bool) -> Mapping[str, Saved]:
+    if is_dry:
+        for verdict in session.explain(program):
+            print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
+        return {}
+    with closing(TerminalProgress(program)) as progress:
+        return session.execute(program, progress)
+
+
+def _mention_downloads(programs: Iterable[Program]) -> None:
+    for path in dict.fromkeys(download.path for program in programs for download in program.downloads):
+        print(f"{path.name} is not here yet; a run downloads it to {path.parent}", file=sys.stderr)
