@@ -28,7 +28,8 @@ def read(path: Path) -> list[Row]:
         ) from None
     if "\0" in text:
         raise malformed(f"{path} is not UTF-8 text; save it as UTF-8")
-    reader = {"{": _json_lines, "[": _json_list}.get(text.lstrip()[:1], _csv)
+    by_name = _json_lines if path.suffix.lower() in (".jsonl", ".ndjson") else _csv
+    reader = {"{": _json_lines, "[": _json_list}.get(text.lstrip()[:1], by_name)
     if not (rows := list(islice(reader(text, path.name), limits.SWEEP_CELLS + 1))):
         raise malformed(f"{path} has no rows of values")
     return rows
@@ -78,5 +79,6 @@ def _csv(text: str, name: str) -> Iterator[Row]:
 def _record(number: int, heading: list[str], fields: list[str], delimiter: str) -> Row:
     pairs = list(zip_longest(heading, fields, fillvalue=""))
     if any(field and not name for name, field in pairs):
-        return Row(number, {}, f"it has a value under no heading; put text that holds {delimiter!r} in double quotes")
+        advice = f"put the names of inputs in the first line, and text that holds {delimiter!r} in double quotes"
+        return Row(number, {}, f"line {number} has more values than the heading {brief(heading)}; {advice}")
     return Row(number, {name: field for name, field in pairs if field})

@@ -152,3 +152,14 @@ def test_a_saved_picture_runs_as_a_workflow(session, name):
     (first,) = session.run(plain(77), **{"save.format": name})
     (again,) = session.run(*session.settings.output.iterdir())
     assert again.tobytes() == first.tobytes()
+
+
+@pytest.mark.parametrize("spelling", [float, str])
+def test_ids_and_modes_mean_the_same_however_they_are_written(spelling):
+    document = sheet(
+        (1, "EmptyImage", [], {}),
+        (2, "ImageInvert", [], {"image": ("IMAGE", 1, 0)}, {"mode": 4}),
+        (3, "PreviewImage", [], {"images": ("IMAGE", 2, 0)}),
+    )
+    document["nodes"] = json.loads(json.dumps(document["nodes"]), parse_int=spelling)
+    assert inputs_of(document) == {"1": {}, "3": {"images": Link("1", 0)}}

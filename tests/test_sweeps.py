@@ -121,7 +121,7 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, prompts, delimiter):
         (b"seed,seed\n1,2", "two columns called 'seed'"),
         (b'prompt\n"a fox\na cat\n', "from line 2; is a quote unpaired"),
         (b"prompt\n", "no rows"),
-        (b"prompt\na fox, asleep", "put text that holds ',' in double quotes"),
+        (b"prompt\na fox, asleep", "line 2 has more values .* text that holds ',' in double quotes"),
         (b"cfg;seed\n7,5;1", "write it with a decimal point"),
         (b"promt\na fox", "did you mean 'prompt'"),
     ],

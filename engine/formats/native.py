@@ -16,7 +16,7 @@ VERSION = 1
 def read(document: Mapping[str, Any], read_nested: Callable[[object], Graph]) -> Graph:
     """`read_nested` is given a Workflow node's "workflow": a document, or the name of a file."""
     version = document[VERSION_KEY]
-    if version != VERSION:
+    if version not in (VERSION, str(VERSION)):
         raise malformed(f"the workflow has format version {brief(version)}; this Latentloom reads version {VERSION}")
     try:
         _only(document, VERSION_KEY, "$schema", "description", "inputs", "outputs", "nodes", "layout")

@@ -57,19 +57,24 @@ class Sheet:
     results: dict[int, End] = field(default_factory=dict)
 
 
+def spelt(number: object) -> str:
+    """An id or a code, the same whether a tool wrote it as 6, 6.0 or "6"."""
+    return str(number).removesuffix(".0")
+
+
 def read_sheet(raw: Mapping[str, Any], registry: Registry) -> Sheet:
     own_ids = ((raw.get("extra") or {}).get(OURS) or {}).get("ids", {})  # where we wrote it, and had to number them
 
     def id_of(number: object) -> str:
-        return str(own_ids.get(str(number), number))
+        return str(own_ids.get(spelt(number), spelt(number)))
 
     sources, results = {}, {}
     for link in filter(None, raw.get("links") or ()):
         keys = ("id", "origin_id", "origin_slot", "target_id", "target_slot")
         link_id, origin, origin_slot, target, target_slot = map(link.get, keys) if isinstance(link, dict) else link[:5]
-        sources[link_id] = End(id_of(origin), int(origin_slot or 0))
-        if str(target) == RESULTS:
-            results[int(target_slot or 0)] = sources[link_id]
+        end = sources[spelt(link_id)] = End(id_of(origin), int(origin_slot or 0))
+        if spelt(target) == RESULTS:
+            results[int(target_slot or 0)] = end
     boxes = (read_box(id_of(node["id"]), node, sources, registry) for node in raw["nodes"])
     return Sheet({box.id: box for box in boxes}, [slot["name"] for slot in raw.get("inputs") or ()], results)
 
@@ -80,7 +85,7 @@ def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], re
             str((widget := slot.get("widget") or slot)["name"]),
             str(slot.get("type")),
             widget is not slot,
-            sources.get(slot.get("link")),
+            sources.get(spelt(slot.get("link"))),
         )
         for slot in raw.get("inputs") or ()
     ]
@@ -93,7 +98,10 @@ def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], re
     else:  # their names are unknown, but nothing is lost
         names = written if len(written := ours.get("names", ())) == len(stored) else ()
         values = dict(zip(names or (f"widget {index}" for index in range(len(stored))), stored, strict=True))
-    title, mode = raw.get("title"), next((mode for mode, code in MODES.items() if code == raw.get("mode")), None)
+    title, mode = (
+        raw.get("title"),
+        next((mode for mode, code in MODES.items() if str(code) == spelt(raw.get("mode"))), None),
+    )
     outputs = [str(slot.get("type")) for slot in raw.get("outputs") or ()]
     values |= ours.get("inputs", {})
     return Box(box_id, kind, title and str(title), properties.get(ALIAS), mode, inputs, outputs, values, controls, raw)
