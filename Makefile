@@ -1,19 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PROMPT ?= a lighthouse at dusk
+PROMPT ?= a red balloon over a meadow
 export PROMPT
 
-.PHONY: image serve test parity lint types docs
+EDITOR_NPM := LATENTLOOM_PYTHON=$(abspath $(BIN))/python npm --silent --prefix web/editor
+MODULES := web/editor/node_modules/.package-lock.json
+
+.PHONY: image serve test demo-tests parity lint types docs
+.PHONY: editor editor-checks editor-tests editor-benchmark editor-screenshot
 
 image: $(VENV)/installed
-	$(BIN)/latentloom run workflows/txt2img.json --set prompt="$$PROMPT" --output output
+	$(BIN)/latentloom run workflows/demo.json --set prompt="$$PROMPT" --output output
 
 serve: $(VENV)/installed
 	$(BIN)/latentloom serve
 
 test: $(VENV)/installed
 	$(BIN)/pytest
+
+demo-tests: $(VENV)/installed
+	$(BIN)/pytest -m demo
 
 parity: $(VENV)/installed
 	$(BIN)/pytest -m parity $(PARITY)
@@ -30,6 +37,28 @@ types: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/python -m latentloom.reference > docs/nodes.md
+	$(BIN)/latentloom schema > docs/workflow.schema.json
+
+# Only these need Node.js. The last three also need Chromium.
+editor: $(MODULES)
+	$(EDITOR_NPM) run build
+
+editor-checks: $(MODULES)
+	$(EDITOR_NPM) run check
+	$(EDITOR_NPM) run build -- --outDir ../../build/editor --logLevel warn
+	@diff -rq build/editor web/studio/static || { echo 'The built editor is stale: run `make editor`.'; exit 1; }
+
+editor-tests: $(VENV)/installed $(MODULES)
+	$(EDITOR_NPM) test
+
+editor-benchmark: $(VENV)/installed $(MODULES)
+	$(EDITOR_NPM) run benchmark
+
+editor-screenshot: $(VENV)/installed $(MODULES)
+	$(EDITOR_NPM) run screenshot
+
+$(MODULES): web/editor/package-lock.json
+	$(EDITOR_NPM) ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,12 +1,14 @@
 """Why each node would run, told by comparing its recipe with the one from the workflow's last run."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from latentloom.engine.cache import DiskTier
-from latentloom.engine.executor import Plan
+from latentloom.engine.cache import Cache, DiskTier, Result
+from latentloom.engine.executor import Executor, Plan
 from latentloom.engine.keys import Recipe, digest
-from latentloom.engine.validation import Step
+from latentloom.engine.validation import Program, Step
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,29 @@ class Verdict:
 
 
 def remember(plan: Plan, disk: DiskTier) -> None:
-    recipes = plan.keys.recipes
-    disk.put(_record_key(plan), json.dumps({node: _digests(recipes[node]) for node in recipes}).encode())
+    disk.put(_record_key(plan), json.dumps(_record(plan.keys.recipes)).encode())
 
 
 def explain(plan: Plan, disk: DiskTier) -> list[Verdict]:
-    last_run = json.loads(disk.get(_record_key(plan)) or "{}")
+    return _verdicts(plan, json.loads(disk.get(_record_key(plan)) or "{}"))
+
+
+def forecast(program: Program, executor: Executor, last_run: Mapping[str, Recipe]) -> list[Verdict]:
+    """The same without loading a result or changing the cache, so it may be asked while another thread runs a job."""
+    return _verdicts(replace(executor, cache=_Index(executor.cache)).plan(program), _record(last_run))
+
+
+class _Index(Cache):
+    """Knows which results another cache has, and gives an empty one for each."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.memory, self.disk = cache.memory, cache.disk
+
+    def get(self, key: str, annotation: Any) -> Result | None:
+        return () if key in self.memory or key in self.disk else None
+
+
+def _verdicts(plan: Plan, last_run: Mapping[str, Recipe]) -> list[Verdict]:
     running = {step.id for step in plan.to_run}
     twins = {plan.keys.of[step.id]: step.id for step in plan.to_run}
 
@@ -40,6 +59,10 @@ def explain(plan: Plan, disk: DiskTier) -> list[Verdict]:
         return f"{', '.join(changed)} changed" if changed else "its result is not in the cache"
 
     return [Verdict(step.id, step.type.name, step.id in running, reason(step)) for step in plan.program.steps.values()]
+
+
+def _record(recipes: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    return {node: _digests(recipe) for node, recipe in recipes.items()}
 
 
 def _digests(recipe: Recipe) -> Recipe:

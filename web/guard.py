@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from latentloom.web.site import site_of
+from latentloom.web.studio import page
 
 
 def is_loopback(host: str | None) -> bool:
@@ -19,6 +20,8 @@ def is_loopback(host: str | None) -> bool:
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if token := site_of(request).token:
+        if page.is_wanted_by(request):  # it holds no secret, and is what asks for the token
+            return await handler(request)
         # A browser cannot put a header on a WebSocket or an <img>, hence the query.
         scheme, _, sent = request.headers.get("Authorization", "").partition(" ")
         sent = sent if scheme.lower() == "bearer" else request.query.get("token", "")

@@ -12,7 +12,7 @@ from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem
 from latentloom.engine.jobs.job import Refused
 from latentloom.web.comfy import shapes
 
-OWN_API = "/v1/"
+OWN_APIS = ("/v1/", "/studio/")
 STATUSES = {"not_found": 404, "conflict": 409, "queue_full": 429, "storage_full": 507}
 CODES = {400: "invalid_request", 401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large"}
 
@@ -51,7 +51,7 @@ def _reply(
     problems: tuple[Problem, ...] = (),
     headers: Mapping[str, str] | None = None,
 ) -> web.Response:
-    if request.path.startswith(OWN_API):
+    if request.path.startswith(OWN_APIS):
         document = {"error": {"code": code, "message": message, "problems": [*map(asdict, problems)]}}
     else:
         document = shapes.refusal(code, message, problems)

@@ -18,6 +18,7 @@ from latentloom.web.comfy import files, information, queue, sockets
 from latentloom.web.guard import guard, is_loopback
 from latentloom.web.replies import errors_as_json
 from latentloom.web.site import SITE, Site
+from latentloom.web.studio import downloads, feed, library, page, planning, schemas, templates, thumbnails
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,9 @@ def application(site: Site) -> web.Application:
         assert isinstance(route, web.RouteDef)
         app.add_routes(web.route(route.method, prefix + route.path, route.handler) for prefix in ("", "/api"))
     app.add_routes(own_routes)
+    for part in (page, schemas, planning, templates, library, downloads, feed, thumbnails):
+        app.add_routes(part.routes)
+    app[downloads.TRANSFERS] = {}
     app.cleanup_ctx.append(_supervising)
     return app
 

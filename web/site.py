@@ -1,9 +1,9 @@
 """What every route works with, and how a request's JSON becomes an order."""
 
 import asyncio
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from latentloom.engine import limits
 from latentloom.engine.folders import Folders, Offer
 from latentloom.engine.formats import comfy_api, native, strict_json
+from latentloom.engine.inputs import File, Folder
 from latentloom.engine.jobs.job import Order
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.node import Registry
@@ -31,6 +32,8 @@ class Site:
     catalogue: Mapping[str, Mapping[str, Offer]]  # the files that a job may download, by folder
     token: str
     sends_previews: bool  # on every WebSocket, and not only those that ask
+    count_tokens: Callable[[str], int]  # of a prompt
+    is_sdxl: Callable[[Path], bool]  # of a checkpoint
 
 
 SITE = web.AppKey("site", Site)
@@ -38,6 +41,10 @@ SITE = web.AppKey("site", Site)
 
 def site_of(request: web.Request) -> Site:
     return request.config_dict[SITE]
+
+
+def names_for(kind: File, folders: Folders) -> list[str]:
+    return folders.subfolders(kind.folder) if isinstance(kind, Folder) else folders.names(kind.folder)
 
 
 async def body(request: web.Request, model: type[Body]) -> Body:
@@ -60,10 +67,4 @@ def order_for(
     program: Program, prompt: Mapping[str, Any] | None = None, extra: Mapping[str, Any] | None = None
 ) -> Order:
     documents = native.write(program.graph), prompt or comfy_api.write(program), program.outputs, extra or {}
-    return Order(*map(_standard_json, documents))
-
-
-def _standard_json(document: object) -> str:
-    """ComfyUI leaves NaN in its files. Stored as it is, one would make the history unreadable to every browser."""
-    text = json.dumps(document)
-    return json.dumps(json.loads(text, parse_constant=lambda _: None)) if "NaN" in text or "Infinity" in text else text
+    return Order(*map(strict_json.standard, documents))

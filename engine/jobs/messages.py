@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import dataclass
 
+from latentloom.engine.explain import Verdict
 from latentloom.engine.jobs.job import Failure, State
 from latentloom.engine.node import Hardware
 
@@ -33,6 +34,20 @@ class Describe:
 @dataclass(frozen=True)
 class Described:
     hardware: list[Hardware]
+
+
+@dataclass(frozen=True)
+class Explain:
+    """Asks what a workflow would run. It is answered at once, even while a job runs."""
+
+    number: int
+    workflow: str
+
+
+@dataclass(frozen=True)
+class Explained:
+    number: int
+    verdicts: list[Verdict] | None  # None if the workflow cannot be planned
 
 
 @dataclass(frozen=True)

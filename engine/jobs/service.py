@@ -5,15 +5,17 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 
 from latentloom.engine import limits
 from latentloom.engine.errors import brief
 from latentloom.engine.events import Event, NodeFinished, NodeStarted, Planned, Progress
-from latentloom.engine.jobs.job import Failure, Job, Order, Refused, Report, State
-from latentloom.engine.jobs.messages import Cancel, Describe, Described, Ended, Ready, Release, Run
+from latentloom.engine.explain import Verdict
+from latentloom.engine.jobs.job import Failure, Job, Order, Refused, Report, State, Sweep
+from latentloom.engine.jobs.messages import Cancel, Describe, Described, Ended, Explain, Explained, Ready, Release, Run
 from latentloom.engine.jobs.process import WorkerProcess
 from latentloom.engine.jobs.store import Store
 from latentloom.engine.jobs.worker import Worker
@@ -26,6 +28,7 @@ LOSSES_KEPT = 400  # for each node
 SECONDS_TO_HEED_CANCEL = 30.0  # after which the worker is killed
 SECONDS_BEFORE_RETRY = 1.0
 SECONDS_TO_DESCRIBE = 10.0
+SECONDS_TO_EXPLAIN = 60.0  # the first answer may have to wait for torch to be imported
 
 # Told of a job's new state, or of an event in its run.
 Watcher = Callable[[Job, State | Event], None]
@@ -41,6 +44,9 @@ class JobService:
         self._hardware: list[Hardware] = []
         self._is_ready, self._is_described = asyncio.Event(), asyncio.Event()
         self._watchers: list[Watcher] = []
+        self.queue_watchers: set[Callable[[], None]] = set()  # told when the queue is paused, resumed or reordered
+        self._questions: dict[int, asyncio.Future[list[Verdict] | None]] = {}
+        self._question_numbers = count()
         for job in store.newest(-1, State.RUNNING):  # left by a server that stopped
             store.save(_ended(job, State.CANCELLED) if job.is_cancelling else _requeued(job))
 
@@ -98,6 +104,15 @@ class JobService:
         self._dispatch()
         return job
 
+    def submit_sweep(self, sweep: Sweep, jobs: Sequence[tuple[Job, Order]]) -> None:
+        """All of its jobs are queued, in this order, or none."""
+        if self.remaining + len(jobs) > limits.QUEUED_JOBS:
+            raise Refused("queue_full", f"the sweep would take the queue past its limit of {limits.QUEUED_JOBS:,} jobs")
+        self.store.add_sweep(sweep, jobs)
+        for job, _ in jobs:
+            self._announce(job, job.state)
+        self._dispatch()
+
     def retry(self, job: Job) -> Job:
         if not job.state.is_final:
             raise Refused("conflict", f"job {job.id} is still {job.state}")
@@ -120,11 +135,13 @@ class JobService:
         if job.state != State.QUEUED:
             raise Refused("conflict", f"job {job.id} is {job.state}, not queued")
         self.store.move(job, position)
+        self._announce_queue()
 
     def pause(self, is_paused: bool) -> None:
         """A running job finishes; no other starts."""
         self.store.set_flag("paused", is_paused)
         self.is_paused = is_paused
+        self._announce_queue()
         self._dispatch()
 
     def release_memory(self) -> None:
@@ -135,11 +152,24 @@ class JobService:
         """The worker's latest word on it, which only the first call waits for."""
         with suppress(TimeoutError):
             async with asyncio.timeout(SECONDS_TO_DESCRIBE):
-                await self._is_ready.wait()
+                if not self._is_described.is_set():
+                    await self._is_ready.wait()
                 if self._worker and not (self.running and self._is_described.is_set()):
                     self._worker.send(Describe())
                 await self._is_described.wait()
         return self._hardware
+
+    async def explain(self, workflow: str) -> list[Verdict] | None:
+        """What the workflow would run now, which only the worker knows. None if it cannot say."""
+        number = next(self._question_numbers)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SECONDS_TO_EXPLAIN):
+                while not self._worker:
+                    await self._is_ready.wait()
+                self._worker.send(Explain(number, workflow))
+                self._questions[number] = asyncio.get_running_loop().create_future()
+                return await self._questions[number]
+        return None
 
     async def supervise(self) -> None:
         """Keep a worker alive, until this task is cancelled."""
@@ -149,6 +179,9 @@ class JobService:
                 failure = await self._attend(process)
             finally:
                 was_ready, self._worker = self.has_worker, None
+                self._is_ready.clear()
+                for number in list(self._questions):
+                    self._answer(number, None)
                 ending = await process.stop()
             log.warning("The worker %s; starting another.", "needs a restart" if failure else ending)
             self.totals["worker_restarts"] += 1
@@ -167,6 +200,8 @@ class JobService:
             elif isinstance(message, Described):
                 self._hardware = message.hardware
                 self._is_described.set()
+            elif isinstance(message, Explained):
+                self._answer(message.number, message.verdicts)
             elif job and isinstance(message, Ended):
                 if message.needs_restart:
                     return message.failure
@@ -209,6 +244,14 @@ class JobService:
         if self.running is job and self._worker:
             self._worker.kill()
 
+    def _answer(self, number: int, verdicts: list[Verdict] | None) -> None:
+        if not (question := self._questions.pop(number)).cancelled():
+            question.set_result(verdicts)
+
+    def _announce_queue(self) -> None:
+        for watcher in self.queue_watchers:
+            watcher()
+
     def _announce(self, job: Job, news: State | Event) -> None:
         for watcher in self._watchers:
             try:
@@ -238,7 +281,7 @@ def _ended(job: Job, state: State, failure: Failure | None = None) -> Job:
 
 
 def _requeued(job: Job) -> Job:
-    return replace(job, state=State.QUEUED, started=None, report=Report())
+    return replace(job, state=State.QUEUED, started=None, report=Report(notices=job.report.notices))
 
 
 def _after_crash(job: Job, failure: Failure) -> Job:

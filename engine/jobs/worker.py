@@ -7,18 +7,31 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from queue import SimpleQueue
 from typing import BinaryIO
 
 from latentloom.engine import formats
 from latentloom.engine.errors import Cancelled, InvalidWorkflow, LatentloomError, NodeFailed
 from latentloom.engine.executor import Executor
+from latentloom.engine.explain import forecast
 from latentloom.engine.folders import Folders
 from latentloom.engine.jobs.job import Failure, State
-from latentloom.engine.jobs.messages import LENGTH_BYTES, Cancel, Describe, Described, Ended, Ready, Run, frame
+from latentloom.engine.jobs.messages import (
+    LENGTH_BYTES,
+    Cancel,
+    Describe,
+    Described,
+    Ended,
+    Explain,
+    Explained,
+    Ready,
+    Run,
+    frame,
+)
+from latentloom.engine.keys import Recipe
 from latentloom.engine.node import Registry
-from latentloom.engine.validation import validate
+from latentloom.engine.validation import Program, validate
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +39,13 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, registry: Registry, folders: Folders, executor: Executor) -> None:
         self.registry, self.folders, self.executor = registry, folders, executor
+        self._last_run: Mapping[str, Recipe] = {}
 
     def run(self, job: Run, send: Callable[[object], None], is_cancelled: Callable[[], bool]) -> Ended:
         try:
             # Checked again, since files may have gone while the job waited.
-            program = validate(formats.read(json.loads(job.workflow), self.registry), self.registry, self.folders)
-            plan = self.executor.prepare(program)
+            plan = self.executor.prepare(self._program(job.workflow))
+            self._last_run = plan.keys.recipes
             if any(step.type.services for step in plan.to_run):
                 send(self.describe())  # now, because a request for it would have to wait for the job
             self.executor.run(plan, send, is_cancelled, json.loads(job.extra).get("extra_pnginfo"))
@@ -41,12 +55,21 @@ class Worker:
             return self._failed(error)
         return Ended(State.DONE)
 
+    def explain(self, question: Explain) -> Explained:
+        try:
+            return Explained(question.number, forecast(self._program(question.workflow), self.executor, self._last_run))
+        except Exception:  # a run would fail in the same way, and say why
+            return Explained(question.number, None)
+
     def describe(self) -> Described:
         try:
             return Described([item for service in self.executor.services.values() for item in service.hardware()])
         except LatentloomError as error:
             log.error("%s", error)
             return Described([])
+
+    def _program(self, workflow: str) -> Program:
+        return validate(formats.read(json.loads(workflow), self.registry), self.registry, self.folders)
 
     def _failed(self, error: Exception) -> Ended:
         cause = error.cause if isinstance(error, NodeFailed) else error
@@ -64,18 +87,26 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     incoming, outgoing = _take_streams()
     inbox: SimpleQueue[tuple[object, threading.Event]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, inbox), daemon=True).start()
+    questions: SimpleQueue[Explain] = SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, inbox, questions), daemon=True).start()
+    turn = threading.Lock()
 
     def send(message: object) -> None:
         try:
-            outgoing.write(frame(message))
-            outgoing.flush()
+            with turn:
+                outgoing.write(frame(message))
+                outgoing.flush()
         except OSError:
             os._exit(0)
+
+    def answer() -> None:
+        while True:
+            send(worker.explain(questions.get()))
 
     make_worker, _ = inbox.get()
     assert callable(make_worker)
     worker: Worker = make_worker()
+    threading.Thread(target=answer, daemon=True).start()
     send(Ready())
     while True:
         message, cancelled = inbox.get()
@@ -96,13 +127,18 @@ def _take_streams() -> tuple[BinaryIO, BinaryIO]:
     return streams
 
 
-def _listen(incoming: BinaryIO, inbox: SimpleQueue[tuple[object, threading.Event]]) -> None:
+def _listen(
+    incoming: BinaryIO, inbox: SimpleQueue[tuple[object, threading.Event]], questions: SimpleQueue[Explain]
+) -> None:
     cancelled = threading.Event()
     try:
         while length := int.from_bytes(incoming.read(LENGTH_BYTES)):
             message = pickle.loads(incoming.read(length))
             if isinstance(message, Cancel):
                 cancelled.set()
+                continue
+            if isinstance(message, Explain):
+                questions.put(message)
                 continue
             if isinstance(message, Run):
                 cancelled = threading.Event()

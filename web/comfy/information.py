@@ -14,9 +14,9 @@ from aiohttp import web
 
 from latentloom.engine import limits
 from latentloom.engine.folders import DATA_FOLDERS
-from latentloom.engine.inputs import Choice, File, Int, Number, Text
+from latentloom.engine.inputs import Choice, File, Folder, Int, Number, Text
 from latentloom.engine.node import REQUIRED, Hardware, Input, NodeType
-from latentloom.web.site import Site, site_of
+from latentloom.web.site import Site, names_for, site_of
 
 routes = web.RouteTableDef()
 
@@ -52,12 +52,12 @@ async def object_info(request: web.Request) -> web.Response:
     return web.json_response(await asyncio.to_thread(lambda: {n: _schema(n, site.registry[n], files) for n in names}))
 
 
-def _offered(site: Site, folder: str) -> list[str]:
+def _offered(site: Site, kind: File) -> list[str]:
     """Clients take the first for a default, so what is here comes before what would be downloaded."""
-    return list(dict.fromkeys([*site.folders.names(folder), *site.catalogue.get(folder, ())]))
+    return list(dict.fromkeys([*names_for(kind, site.folders), *site.catalogue.get(kind.folder, ())]))
 
 
-def _schema(name: str, node_type: NodeType, files: Callable[[str], list[str]]) -> dict[str, Any]:
+def _schema(name: str, node_type: NodeType, files: Callable[[File], list[str]]) -> dict[str, Any]:
     inputs: dict[str, dict[str, Any]] = {"required": {}}
     for key, declared in node_type.inputs.items():
         inputs.setdefault("optional" if declared.default is None else "required", {})[key] = _widget(declared, files)
@@ -76,14 +76,16 @@ def _schema(name: str, node_type: NodeType, files: Callable[[str], list[str]]) -
     }
 
 
-def _widget(declared: Input, files: Callable[[str], list[str]]) -> list[Any]:
+def _widget(declared: Input, files: Callable[[File], list[str]]) -> list[Any]:
     kind = declared.kind
     options = {} if declared.default in (REQUIRED, None) else {"default": declared.default}
     match kind:
         case Choice():
             return [list(kind.options), options]
+        case Folder():
+            return [files(kind), options]
         case File():
-            return [files(kind.folder), options | ({"image_upload": True} if kind.folder in DATA_FOLDERS else {})]
+            return [files(kind), options | ({"image_upload": True} if kind.folder in DATA_FOLDERS else {})]
         case Number():
             options |= {
                 key: n for key in ("min", "max", "step") if (n := getattr(kind, key)) not in (None, math.inf, -math.inf)

@@ -1,6 +1,7 @@
 """Submitting, listing and stopping jobs."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Annotated, Any
@@ -11,11 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief
 from latentloom.engine.graph import Graph
-from latentloom.engine.jobs.job import Job, Order
+from latentloom.engine.jobs.job import Job, Order, Report
 from latentloom.engine.validation import validate
 from latentloom.web.comfy import shapes
 from latentloom.web.site import Site, body, order_for, site_of, with_body
 
+log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
 
 LONGEST_HISTORY_REPLY = 10_000
@@ -69,21 +71,25 @@ class HistoryQuery(BaseModel):
 async def submit(request: web.Request) -> web.Response:
     site = site_of(request)
 
-    def check(submission: Submission) -> tuple[Submission, Job, Order, Graph]:
+    def check(submission: Submission) -> tuple[Submission, Job, Order]:
         if submission.prompt is None:
             raise InvalidWorkflow(Problem("invalid_prompt", 'the request has no "prompt"'))
-        graph = _keeping(formats.read(submission.prompt, site.registry), submission.partial_execution_targets, site)
-        program = validate(graph, site.registry, site.folders)
+        graph = formats.read(submission.prompt, site.registry, site.folders.workflows)
+        program = validate(_keeping(graph, submission.partial_execution_targets, site), site.registry, site.folders)
         given = submission.extra_data or ExtraData()
-        job = Job(client=submission.client_id or given.client_id)
+        job = Job(
+            client=submission.client_id or given.client_id, report=Report(notices=[*map(str, program.graph.notices)])
+        )
         extra = {key: value for key, value in given if value is not None and key not in SECRETS}
         prompt = submission.prompt if formats.is_comfy_api(submission.prompt) else None
         order = order_for(program, prompt, extra | {"client_id": job.client} if job.client else extra)
-        return submission, replace(job, id=submission.prompt_id or job.id), order, graph
+        return submission, replace(job, id=submission.prompt_id or job.id), order
 
-    submission, job, order, graph = await with_body(request, Submission, check)
+    submission, job, order = await with_body(request, Submission, check)
     job = site.jobs.submit(job, order, submission.number, bool(submission.front))
-    notices = {"notices": [*map(str, graph.notices)]} if graph.notices else {}
+    for notice in job.report.notices:  # since ComfyUI's clients will not show them
+        log.warning("%s", notice)
+    notices = {"notices": job.report.notices} if job.report.notices else {}
     return web.json_response({"prompt_id": job.id, "number": job.number, "node_errors": {}, **notices})
 
 

@@ -1,0 +1,127 @@
+/** Opening, saving, importing and exporting. */
+
+import { freeSpot } from "../canvas/store";
+import { Conflict } from "../dialogs/Conflict";
+import { Picker } from "../dialogs/Picker";
+import { isMissing, Problems } from "../dialogs/Problems";
+import { Question } from "../dialogs/Question";
+import * as api from "../server/api";
+import { Refusal } from "../server/http";
+import type { Job } from "../server/replies";
+import { checkNow, useChecks } from "../state/checks";
+import { amend, current, type Facts, isUnsaved, open, useDocument } from "../state/document";
+import { type Draft, isAtRisk, resume } from "../state/drafts";
+import { remember } from "../state/jobs";
+import { closeDialog, messageOf, showDialog, toast } from "../state/overlays";
+import { askForFiles, offerFile } from "../ui/disk";
+import { parseJson, toJson } from "../workflow/json";
+import { EMPTY, type Workflow } from "../workflow/model";
+import { placed } from "../workflow/placing";
+import { nodeTypes } from "../workflow/schema";
+import { withFixedSeeds } from "../workflow/seeds";
+import { add } from "./nodes";
+
+/** Puts another workflow on the canvas, and says what it lacks. Unsaved work stays behind as a draft. */
+async function switchTo(replace: () => void): Promise<void> {
+  const before = useDocument.getState();
+  if (isAtRisk() && !confirm("The browser cannot keep your unsaved changes. Discard them?")) return;
+  const isKept = isUnsaved(before) && !isAtRisk();
+  replace();
+  closeDialog();
+  if (isKept) toast(`Your changes to “${before.name}” are kept as a draft, under Open.`);
+  await checkNow().catch(() => {});
+  const { problems, downloads } = useChecks.getState();
+  if (downloads.length || problems.some(isMissing)) showDialog(<Problems />);
+}
+
+const show = (workflow: Workflow, facts: Partial<Facts>) => switchTo(() => open(workflow, facts));
+
+export const openEmpty = () => show(EMPTY, {});
+export const openDraft = (draft: Draft) => switchTo(() => resume(draft));
+
+export async function openSaved(name: string): Promise<void> {
+  const { file, revision } = await api.savedWorkflow(name);
+  await show(placed(await api.convert(file)), { name, revision });
+}
+
+/** With its seeds fixed, so that running it gives that picture again. */
+export async function openJob(job: Job, name: string): Promise<void> {
+  const workflow = withFixedSeeds(placed(await api.workflowOf(job.id)));
+  remember([job]);
+  await show(workflow, { name: stem(name), jobs: [job.id] });
+}
+
+export async function openTemplate(name: string): Promise<void> {
+  const template = (await api.templates()).find((it) => it.name === name);
+  if (template) await show(placed(template.workflow), { name });
+}
+
+export async function chooseTemplate(): Promise<void> {
+  const choices = (await api.templates()).map(({ name, workflow }) => ({
+    label: name,
+    detail: workflow.description,
+    run: () => show(placed(workflow), { name }),
+  }));
+  showDialog(<Picker title="Templates" choices={choices} />);
+}
+
+export async function importFile(given?: File): Promise<void> {
+  const [file] = given ? [given] : await askForFiles({ accept: ".json,image/*" });
+  if (!file) return;
+  const isPicture = file.type.startsWith("image/");
+  try {
+    await show(placed(await api.convert(file)), { name: stem(file.name) });
+  } catch (error) {
+    const instead = isPicture ? { label: "Use it as an input", run: () => addLoaderOf(file) } : undefined;
+    return toast(`Cannot open ${file.name}. ${messageOf(error)}`, "error", instead);
+  }
+  if (!isPicture) await reportOmissions(file).catch(() => {}); // such as for UTF-16, which only the server reads
+}
+
+async function reportOmissions(file: File): Promise<void> {
+  const { notices } = await api.check(parseJson(await file.text()));
+  const lines = notices.map(
+    ({ node, input, message }) => `${[node && `node ${node}`, input].filter(Boolean).join(", ")}: ${message}`,
+  );
+  if (lines.length) toast(`Left out of ${file.name}:\n${lines.join("\n")}`);
+}
+
+async function addLoaderOf(picture: File): Promise<void> {
+  const loader = nodeTypes.get("LoadImage");
+  if (loader) await add(loader, freeSpot(), undefined, { image: await api.upload(picture) });
+}
+
+export async function exportAs(format: "native" | "api" | "comfy"): Promise<void> {
+  const document = format === "native" ? current() : await api.convert(new Blob([toJson(current())]), format);
+  const suffix = format === "native" ? "" : `.${format}`;
+  offerFile(`${useDocument.getState().name}${suffix}.json`, `${toJson(document, 2)}\n`);
+}
+
+export async function save(): Promise<void> {
+  const { name, revision } = useDocument.getState();
+  return revision ? saveOver(name, revision) : saveAs();
+}
+
+export function saveAs(): void {
+  const { name, revision } = useDocument.getState();
+  const onAnswer = (chosen: string) => saveOver(chosen, chosen === name ? revision : null);
+  showDialog(<Question title="Save on the server" label="Name" initial={name} confirm="Save" onAnswer={onAnswer} />);
+}
+
+async function saveOver(name: string, replaces: string | null): Promise<void> {
+  const document = useDocument.getState();
+  try {
+    const { revision } = await api.saveWorkflow(name, document.history.present, replaces);
+    amend(document, () => ({ name, revision, saved: document.history.present }));
+    closeDialog();
+    toast(`Saved “${name}”.`);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.code === "conflict")) throw error;
+    const theirs = (await api.savedWorkflows()).find((saved) => saved.name === name);
+    if (!theirs) throw error;
+    const onReplace = () => saveOver(name, theirs.revision);
+    showDialog(<Conflict message={messageOf(error)} theirs={theirs} onReplace={onReplace} onRename={saveAs} />);
+  }
+}
+
+const stem = (name: string) => name.replace(/_?\.\w+$/, "") || "Untitled";

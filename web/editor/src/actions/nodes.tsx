@@ -1,0 +1,102 @@
+/** Adding nodes and joining them. */
+
+import { bringIntoView, editAndSelect, freeSpot, selection } from "../canvas/store";
+import { type Choice, Picker } from "../dialogs/Picker";
+import * as api from "../server/api";
+import { current, edit } from "../state/document";
+import { showDialog } from "../state/overlays";
+import { addNode, linkTo, setInput } from "../workflow/edits";
+import { boxOf, naturalWidth } from "../workflow/geometry";
+import { NO_ITEMS, type Point, type Workflow } from "../workflow/model";
+import { fits, type Input, type NodeType, nodeTypes, type Output, type Shape, shapeOf } from "../workflow/schema";
+import { labelOf, spaced, titleOf } from "../workflow/words";
+
+/** One end of a link. */
+export type End = { node: string; input: Input } | { node: string; output: Output; index: number };
+
+const GAP = 48;
+const FIRST_SOCKET_DEPTH = 44;
+
+export function endsOf(node: string, { inputs, outputs }: Shape): End[] {
+  return [...inputs.map((input) => ({ node, input })), ...outputs.map((output, index) => ({ node, output, index }))];
+}
+
+export function suits(a: End, b: End): boolean {
+  if ("input" in a) return "output" in b && suits(b, a);
+  return "input" in b && a.node !== b.node && fits(a.output, b.input);
+}
+
+export function join(workflow: Workflow, a: End, b: End): void {
+  const [from, to] = "output" in a ? [a, b] : [b, a];
+  if ("output" in from && "input" in to) {
+    setInput(workflow, { node: to.node, input: to.input.name }, linkTo(workflow, from.node, from.index));
+  }
+}
+
+/**
+ * Offers every node type, or with `end` those that suit it.
+ *
+ * Without `at`, no wire was drawn to reach here, so the sockets already on the canvas are offered too.
+ */
+export function searchNodes(at?: Point, end?: End): void {
+  const spot = at ?? (end ? beside(end) : freeSpot());
+  const types = [...new Set(nodeTypes.values())].filter((type) => !end || suitableEnd(end, "", type));
+  const additions = types.map(
+    (type): Choice => ({
+      label: spaced(type.name),
+      aside: type.category,
+      detail: type.description,
+      keywords: type.aliases,
+      async run() {
+        await add(type, spot, end);
+        if (end && !at) setTimeout(() => bringIntoView({ ...NO_ITEMS, nodes: [end.node, ...selection().nodes] }));
+      },
+    }),
+  );
+  const choices = [...(end && !at ? connections(end) : []), ...additions];
+  const title = end ? `Connect ${labelOf("input" in end ? end.input.name : end.output.name)}` : "Add a node";
+  showDialog(<Picker title={title} choices={choices} />);
+}
+
+export async function add(type: NodeType, at: Point, end?: End, values?: Record<string, unknown>): Promise<void> {
+  const firsts = { ...(await firstModels(type)), ...values };
+  const corner = end && { x: at.x - ("input" in end ? naturalWidth(type) : 0), y: at.y - FIRST_SOCKET_DEPTH };
+  editAndSelect((workflow) => {
+    const id = addNode(workflow, type, corner ?? at, firsts);
+    const other = end && suitableEnd(end, id, type);
+    if (other) join(workflow, end, other);
+    return { ...NO_ITEMS, nodes: [id] };
+  });
+}
+
+function suitableEnd(end: End, node: string, shape: Shape): End | undefined {
+  return endsOf(node, shape).find((other) => suits(end, other));
+}
+
+function connections(end: End): Choice[] {
+  const workflow = current();
+  return Object.entries(workflow.nodes).flatMap(([id, node]) =>
+    endsOf(id, shapeOf(workflow, id))
+      .filter((other) => suits(end, other))
+      .map((other) => ({
+        label: `${titleOf(id, node)} › ${labelOf("input" in other ? other.input.name : other.output.name)}`,
+        aside: `node ${id}`,
+        run: () => edit((draft) => join(draft, end, other)),
+      })),
+  );
+}
+
+function beside(end: End): Point {
+  const { x, y, width } = boxOf(current(), end.node);
+  return { x: "input" in end ? x - GAP : x + width + GAP, y: y + FIRST_SOCKET_DEPTH };
+}
+
+/** A loader starts with a model that is here, if there is one. */
+async function firstModels({ name, inputs }: NodeType): Promise<Record<string, unknown>> {
+  const open = inputs.filter((it) => it.widget?.kind === "file" && !it.widget.is_upload && !("default" in it));
+  const entries = open.map(async (input) => {
+    const choices = await api.files(name, input.name).catch(() => []);
+    return [input.name, choices.find(({ offer }) => !offer)?.name];
+  });
+  return Object.fromEntries(await Promise.all(entries));
+}

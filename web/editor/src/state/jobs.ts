@@ -1,0 +1,87 @@
+/** The server's queue and history, kept up to date. */
+
+import { create } from "zustand";
+import * as api from "../server/api";
+import { follow } from "../server/feed";
+import type { Job, News } from "../server/replies";
+import { recheck } from "./checks";
+import { useDocument } from "./document";
+import { refreshTransfers } from "./downloads";
+import { attempt, toast } from "./overlays";
+
+interface Jobs extends Omit<News, "ended"> {
+  isOffline: boolean;
+  /** Newest first. */
+  finished: Job[];
+  /** Where older jobs continue. */
+  cursor: number | null;
+}
+
+export const useJobs = create<Jobs>(() => ({
+  isOffline: false,
+  paused: false,
+  running: null,
+  queued: [],
+  waiting: 0,
+  preview: null,
+  finished: [],
+  cursor: null,
+}));
+
+/** For the open workflow: its running or latest job, and the latest that saved anything. */
+export const useResults = create<{ latest?: Job; latestWithFiles?: Job }>(() => ({}));
+
+function merged(jobs: Job[]): Job[] {
+  const ended = jobs.filter((job) => job.started_at && job.completed_at);
+  const time = (job: Job) => Date.parse(job.completed_at ?? "");
+  return [...new Map(ended.map((job) => [job.id, job])).values()].sort((a, b) => time(b) - time(a));
+}
+
+export function remember(jobs: Job[]): void {
+  useJobs.setState(({ finished }) => ({ finished: merged([...finished, ...jobs]) }));
+}
+
+export async function loadHistory(cursor?: number): Promise<void> {
+  const page = await api.jobs(cursor);
+  remember(page.jobs);
+  useJobs.setState({ cursor: page.next_cursor });
+}
+
+function onNews({ ended, preview, ...news }: News): void {
+  const before = useJobs.getState();
+  const isSameJob = news.running?.id === before.running?.id;
+  useJobs.setState({
+    ...news,
+    preview: preview ?? (isSameJob ? before.preview : null),
+    finished: ended.length ? merged([...before.finished, ...ended]) : before.finished,
+  });
+  // A node that finishes changes what is cached.
+  if (ended.length || news.running?.progress?.current_node !== before.running?.progress?.current_node) recheck();
+}
+
+function selectResults(): void {
+  const { running, finished } = useJobs.getState();
+  const ours = new Set(useDocument.getState().jobs);
+  const jobs = [...(running ? [running] : []), ...finished].filter(({ id }) => ours.has(id));
+  useResults.setState({ latest: jobs[0], latestWithFiles: jobs.find(({ outputs }) => outputs.length) });
+}
+
+export function followJobs(onReconnect: () => Promise<void>): void {
+  const opened = Date.now();
+  useJobs.subscribe(selectResults);
+  useDocument.subscribe((now, before) => now.jobs !== before.jobs && selectResults());
+  useResults.subscribe(({ latest }, before) => {
+    const isNews = latest?.error && latest !== before.latest && Date.parse(latest.completed_at ?? "") > opened;
+    if (isNews && latest.error) toast(latest.error.message, "error");
+  });
+  follow({
+    onNews,
+    onOpen() {
+      if (useJobs.getState().isOffline) attempt(onReconnect);
+      useJobs.setState({ isOffline: false });
+      recheck();
+      attempt(() => Promise.all([loadHistory(), refreshTransfers()]));
+    },
+    onClose: () => useJobs.setState({ isOffline: true, running: null }),
+  });
+}

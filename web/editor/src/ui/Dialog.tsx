@@ -1,0 +1,41 @@
+import { X } from "lucide-react";
+import { type KeyboardEventHandler, type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { closeDialog } from "../state/overlays";
+import { IconButton } from "./IconButton";
+
+interface Props {
+  title: string;
+  size?: "small" | "medium" | "wide" | "fitted" | "large";
+  /** For a dialog that holds work, which a stray click beside it must not throw away. */
+  isSticky?: boolean;
+  onKeyDown?: KeyboardEventHandler;
+  children: ReactNode;
+}
+
+export function Dialog({ title, size = "medium", isSticky, onKeyDown, children }: Props) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    element?.showModal();
+    element?.querySelector<HTMLElement>("input, button")?.focus();
+    return () => element?.close(); // which gives the focus back
+  }, []);
+  return (
+    <dialog
+      ref={dialog}
+      aria-labelledby={titleId}
+      data-size={size}
+      onCancel={(event) => event.target === dialog.current && closeDialog()}
+      onKeyDown={onKeyDown}
+      onMouseDown={(event) => event.target === dialog.current && !isSticky && closeDialog()}
+    >
+      <div>
+        <h1 id={titleId}>{title}</h1>
+        {children}
+        {/* Last, so that the focus starts in the contents. */}
+        <IconButton icon={X} label="Close" className="icon close" onClick={closeDialog} />
+      </div>
+    </dialog>
+  );
+}
