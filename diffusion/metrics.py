@@ -1,7 +1,7 @@
 """Measures of pictures, on torchmetrics."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -11,24 +11,19 @@ from torchmetrics.functional.image import peak_signal_noise_ratio, structural_si
 from torchmetrics.image.fid import FrechetInceptionDistance, NoTrainInceptionV3
 
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.tiling import OnProgress
 from latentloom.diffusion.values import Array, ModelError
 
 PICTURES_PER_PASS = 16
 Describe = Callable[[Sequence[Image.Image]], Tensor]
 
 
-def described(describe: Describe, batches: Sequence[Array], on_progress: OnProgress) -> list[Tensor]:
-    """What `describe` says of each batch's pictures, seen in 8 bits as they would be saved."""
-    total, results, done = sum(map(len, batches)), [], itertools.count(PICTURES_PER_PASS, PICTURES_PER_PASS)
-    for batch in batches:
-        parts = []
-        for start in range(0, len(batch), PICTURES_PER_PASS):
-            levels = np.rint(batch[start : start + PICTURES_PER_PASS, ..., :3].clip(0, 1) * 255).astype(np.uint8)
-            parts.append(describe([Image.fromarray(picture) for picture in levels]))
-            on_progress(min(next(done), total), total)
-        results.append(torch.cat(parts))
-    return results
+def described(describe: Describe, pictures: Iterable[Image.Image]) -> Tensor:
+    """A few pictures at a time, of one size."""
+    parts = []
+    for _, alike in itertools.groupby(pictures, lambda picture: picture.size):
+        while some := list(itertools.islice(alike, PICTURES_PER_PASS)):
+            parts.append(describe(some))
+    return torch.cat(parts)
 
 
 def frechet_distance(first: Tensor, second: Tensor) -> float:

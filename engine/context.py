@@ -1,13 +1,16 @@
 """A running node's view of its run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from latentloom.engine.errors import Cancelled
 from latentloom.engine.events import Listener, Progress
 from latentloom.engine.folders import Folders
 from latentloom.engine.graph import Graph
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,9 @@ class Context:
         if self.is_cancelled():
             raise Cancelled
         self.listener(Progress(self.node, done, total, preview, loss))
+
+    def counted(self, items: Collection[T]) -> Iterator[T]:
+        """The items, with each reported as a step."""
+        for done, item in enumerate(items, 1):
+            yield item
+            self.progress(done, len(items))

@@ -72,7 +72,7 @@ class Folders:
 
     def find(self, folder: str, name: str) -> Path:
         """The path of a file that exists, or that `downloads` can bring."""
-        if typed := self._typed(name):
+        if typed := self.typed_path(name):
             return typed
         if folder in DATA_FOLDERS:
             name, folder = untagged(name, folder)
@@ -92,7 +92,7 @@ class Folders:
     def elsewhere(self, folder: str, name: str) -> list[str]:
         """The files of the same name in other subfolders, if none is where the name says."""
         try:
-            if self._typed(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
+            if self.typed_path(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
                 return []
         except BadValue:  # it may be a path on someone else's machine
             pass
@@ -100,7 +100,7 @@ class Folders:
         return [] if is_hub_id else [found for found in self.names(folder) if _last_part(found) == _last_part(name)]
 
     def find_folder(self, folder: str, name: str) -> Path:
-        if (path := self._typed(name) or inside(*self._untagged(name, folder))).is_dir() and name:
+        if (path := self.typed_path(name) or inside(*self._untagged(name, folder))).is_dir() and name:
             return path
         hint = did_you_mean(name, self.subfolders(folder))
         raise BadValue(f"there is no folder {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
@@ -121,7 +121,7 @@ class Folders:
         likely = [found for part in nearest(_last_part(name), by_last_part) for found in by_last_part[part]]
         return offering(likely[:MOST_HINTS])
 
-    def _typed(self, name: str) -> Path | None:
+    def typed_path(self, name: str) -> Path | None:
         is_there = name in self.typed and name and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
         return Path(name).expanduser().resolve() if is_there else None
 
@@ -162,6 +162,11 @@ def _last_part(name: str) -> str:
 
 def _is_usable(path: Path) -> bool:
     return path.is_file() or any((path / mark).is_file() for mark in MODEL_FOLDER_MARKS)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Through links, and without hidden ones."""
+    return sorted(folder / name for name in _walk(folder, "", frozenset()))
 
 
 def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[str]:

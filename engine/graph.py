@@ -59,6 +59,7 @@ class Graph:
     layout: Mapping[str, Any] = field(default_factory=dict)
     # What was left out of the file or changed, for the user to hear about.
     notices: tuple[Problem, ...] = ()
+    supplied: Mapping[str, tuple[Target, ...]] = field(default_factory=dict, compare=False)  # by `with_values`
 
     def with_values(self, values: Mapping[str, object]) -> "Graph":
         """A copy with inputs set, each given by its name in the workflow or as NODE.INPUT."""
@@ -71,7 +72,7 @@ class Graph:
                 problems.append(Problem("unknown_input", f"cannot set {name}: {error}"))
         if problems:
             raise InvalidWorkflow(*problems)
-        return replace(self, nodes=nodes)
+        return replace(self, nodes=nodes, supplied={**self.supplied, **{name: self.targets(name) for name in values}})
 
     def targets(self, name: str) -> tuple[Target, ...]:
         # A spreadsheet's heading may be in capitals.

@@ -20,6 +20,10 @@ class Kind:
     def coerce(self, value: object, folders: Folders) -> object:
         raise BadValue(f"needs a link from a {self.socket} output, not {brief(value)}", "bad_linked_input")
 
+    def parsed(self, text: str) -> object:
+        """What text from a command line or a table stands for; itself, if that is unclear."""
+        return text
+
     def files(self, value: Any, folders: Folders) -> list[Path]:
         """The files that a node reads because of this coerced value."""
         return []
@@ -46,6 +50,12 @@ class Number(Kind):
 
     def parse(self, value: float | str) -> float:
         raise NotImplementedError
+
+    def parsed(self, text: str) -> object:
+        try:
+            return self.parse(text)
+        except ValueError:
+            return text
 
     def coerce(self, value: object, folders: Folders) -> float:
         try:
@@ -94,10 +104,12 @@ class Flag(Kind):
     socket = "BOOLEAN"
 
     def coerce(self, value: object, folders: Folders) -> bool:
-        word = str(value).lower()
-        if word not in ("true", "1", "false", "0"):
+        if not isinstance(flag := self.parsed(str(value)), bool):
             raise BadValue(f"{brief(value)} is not true or false", "invalid_input_type")
-        return word in ("true", "1")
+        return flag
+
+    def parsed(self, text: str) -> object:
+        return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
 
 
 @dataclass(frozen=True)
@@ -137,7 +149,7 @@ class Choice(Kind):
     options: Sequence[str]
 
     def coerce(self, value: object, folders: Folders) -> str:
-        if not isinstance(value, str) or value not in self.options:
+        if not isinstance(value, str | int) or str(value) not in self.options:
             message = f"{brief(value)} is not one of {', '.join(self.options)}{did_you_mean(str(value), self.options)}"
             raise BadValue(message, "value_not_in_list")
         return str(value)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from latentloom.engine.folders import DATA_FOLDERS
+from latentloom.engine.folders import DATA_FOLDERS, files_below
 from latentloom.engine.node import Service
 from latentloom.engine.validation import Program, Step
 
@@ -35,6 +35,8 @@ def file_parts(step: Step) -> Recipe:
             return "absent"
         if folder in DATA_FOLDERS and path.is_file():
             return content_digest(path)
+        if folder in DATA_FOLDERS:  # a dataset, whose training must not start again after a chmod or a restore
+            return digest([(str(file), _stamp(file)[:2]) for file in files_below(path)])
         return digest([(str(file), _stamp(file)) for file in [path, *sorted(path.rglob("*"))] if file.is_file()])
 
     return {

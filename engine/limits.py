@@ -9,6 +9,7 @@ TEXT_CHARACTERS = 100_000
 CAPTION_CHARACTERS = 5_000
 PIXELS = 1 << 28  # in one batch of images: 16384 × 16384
 UPLOAD_BYTES = 256 << 20
+INLINE_BYTES = 256 << 20  # of files in one reply
 QUEUED_JOBS = 10_000
 SWEEP_CELLS = 10_000
 SWEEP_BYTES = 256 << 20  # of all its cells' workflows

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -28,15 +28,15 @@ def read(path: Path) -> list[Row]:
         ) from None
     if "\0" in text:
         raise malformed(f"{path} is not UTF-8 text; save it as UTF-8")
-    by_name = _json_lines if path.suffix.lower() in (".jsonl", ".ndjson") else _csv
-    reader = {"{": _json_lines, "[": _json_list}.get(text.lstrip()[:1], by_name)
+    start = "{" if path.suffix.lower() in (".jsonl", ".ndjson") else text.lstrip()[:1]
+    reader = {"{": _json_lines, "[": _json_list}.get(start, _csv)
     if not (rows := list(islice(reader(text, path.name), limits.SWEEP_CELLS + 1))):
         raise malformed(f"{path} has no rows of values")
     return rows
 
 
 def row_of(number: int, document: object) -> Row:
-    if not isinstance(document, dict):
+    if not isinstance(document, Mapping):
         return Row(number, {}, "it is not a JSON object")
     return Row(number, {name: value for name, value in document.items() if value is not None})
 
@@ -60,20 +60,24 @@ def _csv(text: str, name: str) -> Iterator[Row]:
     delimiter = max(DELIMITERS, key=first.count)  # names of inputs hold none of these, though prompts do
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     heading: list[str] = []
-    last_line = 0
-    try:
-        for record in reader:
-            fields, number, last_line = [field.strip() for field in record], last_line + 1, reader.line_num
-            if not any(fields) or (not heading and fields[0] == "sep="):  # which Excel is told the delimiter by
-                continue
-            if heading:
-                yield _record(number, heading, fields, delimiter)
-                continue
+    while True:
+        number = reader.line_num + 1
+        try:
+            fields = [field.strip() for field in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            fault = f"{name} is not valid CSV from line {number}; is a quote unpaired? ({error})"
+            if reader.line_num > number or not heading:  # it has run on into other rows
+                raise malformed(fault) from None
+            yield Row(number, {}, fault)
+            continue
+        if heading and any(fields):
+            yield _record(number, heading, fields, delimiter)
+        elif any(fields) and fields[0] != "sep=":  # the line that tells Excel the delimiter
             heading = fields
             if twice := [key for key, count in Counter(filter(None, heading)).items() if count > 1]:
                 raise malformed(f"{name} has two columns called {brief(twice[0])}")
-    except csv.Error as error:
-        raise malformed(f"{name} is not valid CSV from line {last_line + 1}; is a quote unpaired? ({error})") from None
 
 
 def _record(number: int, heading: list[str], fields: list[str], delimiter: str) -> Row:

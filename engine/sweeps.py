@@ -46,6 +46,8 @@ def values_of(name: str, given: str | Iterable[object]) -> list[object]:
         if len(parts) > 1 and not parts[-1] and not given.rstrip().endswith('""'):  # a comma at the end
             parts.pop()
         given = (value for part in parts for value in _expanded(name, part.strip()))
+    if not isinstance(given, Iterable):
+        raise malformed(f"the values for {name} are a list or text, not {brief(given)}")
     if not (values := list(itertools.islice(given, limits.SWEEP_CELLS + 1))):
         raise malformed(f"there are no values to sweep {name} over")
     return values
@@ -82,10 +84,15 @@ def cells_of(
                 cells.append(Cell(place, None, error))
     if cells[0].error and not any(cell.program for cell in cells):
         raise cells[0].error
+    notices = next(cell.program.graph.notices for cell in cells if cell.program)
+    if idle := [notice for notice in notices if notice.code == "no_effect" and notice.input in axes]:
+        raise InvalidWorkflow(*idle)
     return whole, cells
 
 
 def _check_shape(graph: Graph, axes: Axes, rows: Sequence[Row], count: int) -> None:
+    if not (axes or rows):
+        raise malformed("there is nothing to sweep: give values for an input, or some rows")
     if not 0 < count <= limits.SWEEP_CELLS:
         raise malformed(
             f"a sweep has from 1 to {limits.SWEEP_CELLS:,} cells, and this one has {'more' if count else 0}"

@@ -6,12 +6,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from latentloom.engine import limits
-from latentloom.engine.graph import Graph, Link, Target
+from latentloom.engine.graph import Graph, Link, Node, Target
 from latentloom.engine.inputs import Int, Kind, Text
-from latentloom.engine.node import Registry
+from latentloom.engine.node import REQUIRED, Registry
 from latentloom.engine.outputs import Prefix
 
 TOKEN = re.compile(r"%([^%]+)%")
+
+
+def with_parsed_values(graph: Graph, registry: Registry) -> Graph:
+    """With numbers and flags that came as text in their own types."""
+    nodes = dict(graph.nodes)
+    for (key, name), kind, value in _literals(graph, registry):
+        if isinstance(value, str) and (parsed := kind.parsed(value)) is not value:
+            nodes[key] = replace(nodes[key], inputs={**nodes[key].inputs, name: parsed})
+    return replace(graph, nodes=nodes)
 
 
 def filled_in(graph: Graph, registry: Registry) -> Graph:
@@ -19,7 +28,7 @@ def filled_in(graph: Graph, registry: Registry) -> Graph:
     seeds, prompts, prefixes = set(), [], []
     for target, kind, value in _literals(graph, registry):
         if isinstance(kind, Int) and kind.is_seed and not graph.nodes[target.node].mode:
-            seeds.add(str(value))
+            seeds.add(str(value).removesuffix(".0"))
         elif isinstance(value, str) and len(value) <= limits.TEXT_CHARACTERS:
             if isinstance(kind, Prefix) and "%" in value:
                 prefixes.append((target, value))
@@ -32,9 +41,14 @@ def filled_in(graph: Graph, registry: Registry) -> Graph:
         nodes[target.node] = replace(node, inputs={**node.inputs, target.input: text}, has_choices=False)
 
     def value_of(match: re.Match[str]) -> str:
-        node_id, name = Target.parse(match[1], nodes)
-        value = nodes[node_id].inputs.get(name) if node_id in nodes else None
-        return match[0] if value is None or isinstance(value, Link) else as_file_name(value)
+        if "." not in match[1]:  # such as %width%, which the node fills in
+            return match[0]
+        try:
+            (node_id, name), *_ = graph.targets(match[1])
+            value = _with_defaults(nodes[node_id], registry)[name]
+        except LookupError:
+            return match[0]
+        return match[0] if isinstance(value, Link) else as_file_name(value)
 
     for target, text in prompts:
         put(target, chosen(text, random.Random(ascii((seed, text)))))
@@ -52,9 +66,14 @@ def tokens_in(graph: Graph, registry: Registry) -> list[Target]:
 def _literals(graph: Graph, registry: Registry) -> Iterator[tuple[Target, Kind, object]]:
     for node_id, node in graph.nodes.items():
         declared = registry[node.type].inputs if node.type in registry else {}
-        for name, value in node.inputs.items():
+        for name, value in _with_defaults(node, registry).items():
             if name in declared and not isinstance(value, Link):
                 yield Target(node_id, name), declared[name].kind, value
+
+
+def _with_defaults(node: Node, registry: Registry) -> dict[str, object]:
+    declared = registry[node.type].inputs.items() if node.type in registry else ()
+    return {name: one.default for name, one in declared if one.default not in (REQUIRED, None)} | dict(node.inputs)
 
 
 def as_file_name(value: object) -> str:

@@ -1,8 +1,8 @@
 """Check a whole graph before any of it runs, and report every fault together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from latentloom.engine import limits
@@ -13,7 +13,7 @@ from latentloom.engine.inputs import Kind
 from latentloom.engine.modes import active_only
 from latentloom.engine.moved import relocated
 from latentloom.engine.node import REQUIRED, NodeType, Registry
-from latentloom.engine.templates import filled_in
+from latentloom.engine.templates import filled_in, with_parsed_values
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,24 @@ class Program:
 
 
 def validate(graph: Graph, registry: Registry, folders: Folders) -> Program:
-    graph = relocated(graph, registry, folders)
+    graph = relocated(with_parsed_values(graph, registry), registry, folders)
     checker = _Checker(active_only(filled_in(graph, registry), registry), registry, folders)
     with suppress(_EnoughProblems):
         checker.check()
     if checker.problems:
         raise InvalidWorkflow(*checker.problems)
-    return Program(graph, checker.steps, folders)
+    return Program(
+        replace(graph, notices=(*graph.notices, *_without_effect(graph, checker.steps))), checker.steps, folders
+    )
+
+
+def _without_effect(graph: Graph, steps: Mapping[str, Step]) -> Iterator[Problem]:
+    for name, targets in graph.supplied.items():
+        if not any(target.node in steps for target in targets):
+            reason = graph.nodes[targets[0].node].mode or "not needed by any output"
+            yield Problem("no_effect", f"setting {name} has no effect: node {targets[0].node} is {reason}", input=name)
+    for name in (name for name, of in graph.outputs.items() if isinstance(of, Link)):
+        yield Problem("no_effect", f"the output {name} is not saved, so only another workflow can use it")
 
 
 class _EnoughProblems(Exception):

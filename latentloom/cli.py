@@ -4,6 +4,7 @@ import argparse
 import io
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -26,7 +27,7 @@ def convert(arguments: argparse.Namespace, settings: Settings) -> None:
     graph = formats.read_file(Path(arguments.file).expanduser(), registry).with_values(dict(arguments.set))
     for notice in graph.notices:
         print(notice, file=sys.stderr)
-    print(strict_json.standard(formats.WRITERS[arguments.to](graph, registry), indent=2))
+    print(strict_json.standard(formats.write(graph, registry, arguments.to), indent=2))
 
 
 def schema(arguments: argparse.Namespace, settings: Settings) -> None:
@@ -51,8 +52,12 @@ def cache(arguments: argparse.Namespace, settings: Settings) -> None:
     disk = wiring.make_executor(settings).cache.disk
     if arguments.action == "clear":
         disk.clear()
+    if arguments.action == "clear-work":
+        shutil.rmtree(settings.data / "work", ignore_errors=True)
     sizes = [entry.size for entry in disk.entries()]
     print(f"{disk.folder}: {len(sizes)} entries, {sum(sizes) / 1e6:,.1f} of {disk.budget / 1e6:,.0f} MB")
+    if work := [path.stat().st_size for path in settings.data.glob("work/*/*")]:
+        print(f"{settings.data / 'work'}: {sum(work) / 1e6:,.1f} MB of training progress and results")
 
 
 def serve(arguments: argparse.Namespace, settings: Settings) -> None:
@@ -103,7 +108,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     command(schema)
     command(nodes).add_argument("names", nargs="*", metavar="TYPE")
-    command(cache).add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    command(cache).add_argument("action", nargs="?", choices=("show", "clear", "clear-work"), default="show")
     serving = command(serve)
     for name, default, about in (
         ("port", "8188", "0 takes any free one"),

@@ -20,6 +20,7 @@ from latentloom.engine.errors import Cancelled, LatentloomError
 from latentloom.engine.events import Listener, Saved
 from latentloom.engine.explain import Verdict, explain, remember
 from latentloom.engine.graph import Graph
+from latentloom.engine.keys import content_digest
 from latentloom.engine.sweeps import Axes, Cell, Values
 from latentloom.engine.validation import Program, validate
 from latentloom.nodes.catalogue import from_catalogue_or_hub
@@ -66,8 +67,8 @@ class Session:
         if isinstance(rows, str | os.PathLike):
             table = tables.read(Path(rows).expanduser())
         elif rows is not None:
-            table = [tables.row_of(number, dict(row)) for number, row in enumerate(rows, 1)]
-        axes, cells = sweeps.cells_of(graph, axes, table, lambda values: self._checked(graph, {**inputs, **values}))
+            table = [tables.row_of(number, row) for number, row in enumerate(rows, 1)]
+        axes, cells = sweeps.cells_of(graph, axes, table, lambda values: self._checked(graph, inputs, values))
         _announce(cell.program for cell in cells if cell.program)
         return axes, cells
 
@@ -100,7 +101,7 @@ class Session:
         is_cancelled: Callable[[], bool] = lambda: False,
     ) -> dict[str, Saved]:
         with self._turn:
-            plan = self.executor.prepare(program)
+            plan = self.executor.prepare(self._self_contained(program))
             remember(plan, self.executor.cache.disk)
             return self.executor.run(plan, listener, is_cancelled)
 
@@ -110,10 +111,25 @@ class Session:
             self._folders.downloads[path].fetch()
         return path
 
-    def _checked(self, graph: Graph, inputs: Values) -> Program:
-        values = {name: self._plain(value) for name, value in inputs.items()}
-        typed = frozenset(value for value in values.values() if isinstance(value, str))
-        return validate(graph.with_values(values), self.registry, replace(self._folders, typed=typed))
+    def _checked(self, graph: Graph, *inputs: Values) -> Program:
+        typed: set[str] = set()
+        for given in inputs:
+            graph = graph.with_values(values := {name: self._plain(value) for name, value in given.items()})
+            typed |= {value for value in values.values() if isinstance(value, str)}
+        return validate(graph, self.registry, replace(self._folders, typed=frozenset(typed)))
+
+    def _self_contained(self, program: Program) -> Program:
+        """Saved files name a copy of each picture from outside, so that they rerun and give away no path."""
+        copies, inputs = {}, self._folders.root("input")
+        for step in program.steps.values():
+            for name, path in step.literals.items():
+                is_picture = step.type.inputs[name].kind.folder == "input"
+                given = program.graph.nodes[step.id].inputs.get(name)
+                if is_picture and isinstance(path, Path) and path.is_file() and program.folders.typed_path(str(given)):
+                    copies[f"{step.id}.{name}"] = copy = f"copies/{content_digest(path)[:16]}/{path.name}"
+                    if not (inputs / copy).exists():
+                        replace_file(inputs / copy, path.read_bytes())
+        return replace(program, graph=program.graph.with_values(copies)) if copies else program
 
     def _plain(self, value: object) -> object:
         if not isinstance(value, Image.Image):

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from latentloom.diffusion.training.values import Dataset, Example
 from latentloom.engine import limits, pictures
-from latentloom.engine.folders import inside
+from latentloom.engine.folders import files_below, inside
 
 METADATA = "metadata.jsonl"
 CAPTION_KEYS = ("text", "caption", "prompt")
@@ -16,20 +16,15 @@ WIDEST_ASPECT = 4
 
 
 def read(folder: Path, resolution: int) -> Dataset:
-    paths = pictures_in(folder)
-    listed = {path: text for file in sorted(folder.rglob(METADATA)) for path, text in _listed_captions(file).items()}
+    files = files_below(folder)
+    if not (paths := [path for path in files if pictures.has_picture_suffix(path)]):
+        raise ValueError(f"there are no pictures in {folder}")
+    listed = {path: text for file in files if file.name == METADATA for path, text in _listed_captions(file).items()}
     if strays := listed.keys() - paths:
         raise ValueError(f"{METADATA} names {min(strays).relative_to(folder)}, which is not a picture in {folder.name}")
     return Dataset(
         tuple(Example(path, _caption(path, listed), bucket(*pictures.size(path), resolution)) for path in paths)
     )
-
-
-def pictures_in(folder: Path) -> list[Path]:
-    shown = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
-    if not (paths := sorted(path for path in shown if pictures.has_picture_suffix(path) and path.is_file())):
-        raise ValueError(f"there are no pictures in {folder}")
-    return paths
 
 
 def bucket(width: int, height: int, resolution: int) -> tuple[int, int]:

@@ -1,9 +1,8 @@
 """Training data: loading, captioning and encoding it."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from latentloom.nodes import dataset_files
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import Image, check_size
 
-T = TypeVar("T")
 CATEGORY = "datasets"
 
 
@@ -48,7 +46,7 @@ def caption_dataset(
     def captioned(path: Path) -> str:
         return f"{prefix} {caption(runtime.residency, model_name, dataset_files.opaque(path))}".strip()
 
-    examples = _reported(dataset.examples, context)
+    examples = context.counted(dataset.examples)
     return Dataset(tuple(replace(one, caption=captioned(one.path)) if one.caption is None else one for one in examples))
 
 
@@ -57,7 +55,7 @@ def vae_encode_dataset(dataset: Dataset, vae: Vae, runtime: Runtime, context: Co
     """The latents of a dataset's pictures."""
     from latentloom.diffusion.vae import encode
 
-    pictures = (dataset_files.pixels(example)[None] for example in _reported(dataset.examples, context))
+    pictures = (dataset_files.pixels(example)[None] for example in context.counted(dataset.examples))
     latents = (encode(runtime.residency, vae, picture, lambda done, total: None) for picture in pictures)
     return DatasetLatents(dataset.paths, tuple(latent.samples[0] for latent in latents))
 
@@ -71,19 +69,15 @@ def clip_encode_dataset(dataset: Dataset, clip: Clip, runtime: Runtime, context:
         advice = "add .txt files, set default_caption, or use CaptionDataset"
         raise ValueError(f"{len(missing)} of the pictures have no caption, such as {missing[0]}; {advice}")
     captions = tuple(example.caption or "" for example in dataset.examples)
-    distinct = _reported(sorted({"", *captions}), context)
+    distinct = context.counted(sorted({"", *captions}))
     encodings = tuple((text, encode_caption(runtime.residency, clip, text)) for text in distinct)
     return DatasetTexts(dataset.paths, clip, captions, encodings)
 
 
 @node("DatasetImages", category=CATEGORY)
-def dataset_images(dataset: Dataset, side: Annotated[int, Int(16, 4096)] = 256) -> Image:
-    """A dataset's pictures as one batch of squares, for a metric."""
+def dataset_images(dataset: Dataset, side: Annotated[int, Int(16, 4096)] = 256, *, context: Context) -> Image:
+    """A dataset's pictures as one batch of squares."""
     check_size(side, side, len(dataset.examples))
-    return np.stack([dataset_files.pixels(replace(example, size=(side, side))) for example in dataset.examples])
-
-
-def _reported(items: Sequence[T], context: Context) -> Iterator[T]:
-    for done, item in enumerate(items, 1):
-        yield item
-        context.progress(done, len(items))
+    return np.stack(
+        [dataset_files.pixels(replace(example, size=(side, side))) for example in context.counted(dataset.examples)]
+    )

@@ -58,8 +58,8 @@ def test_the_frechet_distance_is_the_formulas(seed):
 def test_a_distance_says_whose_features_it_used(session, sets, tmp_path):
     model = viewers.dino(tmp_path / "dino")
     (label, same), (_, other) = (
-        measured(session, "FrechetDistance", {"images": ["A", 0], "reference": [name, 0]}, model_name=model)
-        for name in "AB"
+        measured(session, "FrechetDistance", {"images": ["A", 0], "reference_dataset": [name, 0]}, model_name=model)
+        for name in "ab"
     )
     assert label == "Fréchet distance on dino features (not FID), 18 pictures against 18"
     assert same == 0 and other > 1
@@ -99,5 +99,7 @@ def test_psnr_and_ssim_are_the_papers():
     spreads, together = local(images**2) - x**2 + local(reference**2) - y**2, local(images * reference) - x * y
     expected = (2 * x * y + 1e-4) * (2 * together + 9e-4) / (x**2 + y**2 + 1e-4) / (spreads + 9e-4)
     assert ssim.function(images, reference)[0] == pytest.approx(expected.mean(), abs=1e-4)
+    with_alpha = [np.pad(one, [(0, 0)] * 3 + [(0, 1)], constant_values=1) for one in (images, reference)]
+    assert ssim.function(*with_alpha) == ssim.function(images, reference)
     with pytest.raises(ValueError, match="do not pair up: 1 of 50×40×3 against 2 of"):
         psnr.function(reference, images)

@@ -24,7 +24,7 @@ CHECKER = jsonschema.Draft202012Validator(schema(BUILT_IN))
 
 def converted(document, *targets):
     for to in targets:
-        document = json.loads(strict_json.standard(formats.WRITERS[to](formats.read(document, BUILT_IN), BUILT_IN)))
+        document = json.loads(strict_json.standard(formats.write(formats.read(document, BUILT_IN), BUILT_IN, to)))
     return document
 
 
@@ -212,3 +212,38 @@ def test_pictures_and_conversion_over_http(server):
     assert server.post("/v1/run", file, {"Accept": "image/png"}).image.getpixel((0, 0)) == (0, 0, 255)
     assert "line 1, column 2" in server.post("/v1/convert", b"{,").json["error"]["message"]
     assert "Linger" in json.dumps(server.get("/v1/workflow.schema.json").json)
+
+
+def test_typed_text_is_exported_as_what_it_means():
+    from latentloom.diffusion.tokenizer import token_ids
+
+    text = "a sign saying https://x.org, /* red"
+    nodes = {"a": {"type": "GrowMask", "inputs": {"expand": "3", "tapered_corners": "false"}}}
+    nodes["b"] = {"type": "CLIPTextEncode", "inputs": {"text": text}}
+    for route in (["api"], ["comfy", "api"]):
+        exported = converted(native(nodes), *route)
+        assert exported["a"]["inputs"] == {"expand": 3, "tapered_corners": False}
+        assert token_ids(exported["b"]["inputs"]["text"]) == token_ids(text)
+
+
+def test_a_choice_follows_the_seed_however_it_is_spelt():
+    def choice(**seed):
+        prompt = {"type": "CLIPTextEncode", "choices": True, "inputs": {"text": "{a|b|c}" * 20}}
+        return converted(native({"a": prompt, "b": {"type": "KSampler", "inputs": seed}}), "api")["a"]["inputs"]["text"]
+
+    assert choice() == choice(seed=0) == choice(seed="0.0") == choice(seed="00") == choice(seed=0.0) != choice(seed=1)
+
+
+def test_a_file_name_follows_a_primitive_that_is_set_later():
+    document = sheet(
+        (1, "PrimitiveNode", [5], {}, {"title": "shade"}),
+        (2, "SaveImage", ["c%shade.value%_%3.batch_size%"], {}),
+        (3, "EmptyImage", [], {"color": ("INT", 1, 0)}),
+    )
+    graph = formats.read(document, BUILT_IN).with_values({"shade": 7})
+    assert formats.write(graph, BUILT_IN, "api")["2"]["inputs"]["filename_prefix"] == "c7_1"
+
+
+def test_a_nested_workflow_saves_what_nothing_takes_from_it(session):
+    inner = converted(plain(), "native") | {"outputs": {"image": "save"}}
+    assert len(session.run(native({"a": {"type": "Workflow", "workflow": inner}}))) == 1

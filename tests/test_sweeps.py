@@ -4,7 +4,7 @@ import sqlite3
 
 import numpy as np
 import pytest
-from helpers import SMALL, TXT2IMG, plain
+from helpers import SMALL, TXT2IMG, api, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -40,6 +40,8 @@ def test_values_from_text(text, values):
         ({"seed": "1..99999999999999"}, "from 1 to 10,000 cells"),
         ({"seed": "1..3:0"}, "a step of zero"),
         ({"seed": []}, "no values"),
+        ({"seed": 5}, "a list or text"),
+        ({}, "nothing to sweep"),
         ({"seed": [1], "sampler.seed": [2]}, "seed and sampler.seed set the same input"),
     ],
 )
@@ -169,6 +171,8 @@ def test_a_sweep_is_cancelled_or_refused_whole(server):
     assert server.get("/v1/queue").json["queued"] == []
     urls = server.post("/v1/sweeps", {"workflow": plain(), "sweep": {"blank.width": [8, 9]}}).json["urls"]
     assert [cell["job"]["status"] for cell in server.post(urls["cancel"]).json["cells"]] == ["cancelled"] * 2
+    server.post("/history", {"clear": True})
+    assert server.get(urls["self"]).status == 404
 
 
 def test_a_job_database_of_version_1_opens(tmp_path):
@@ -183,3 +187,31 @@ def test_a_job_database_of_version_1_opens(tmp_path):
     job = (store := Store(tmp_path / "jobs.db")).job("a")
     store.close()
     assert (job.sweep, job.report.saved["save"].files[0].filename) == (None, "a.png")
+
+
+def test_a_value_that_reaches_no_running_node_is_not_passed_over(session, caplog):
+    workflow = plain() | {"spare": {"class_type": "EmptyImage", "inputs": {}}}
+    session.validate(workflow, {"spare.color": 1})
+    assert "setting spare.color has no effect: node spare is not needed" in caplog.text
+    with pytest.raises(InvalidWorkflow, match="has no effect"):
+        session.sweep(workflow, {"spare.color": "1..2"})
+
+
+def test_a_sweep_wins_over_a_fixed_value_under_any_name(session):
+    _, cells = session.cells(TXT2IMG, SMALL | {"seed": 1, "sampler.seed": 2}, {"seed": "7,8"}, None)
+    assert [cell.program.steps["sampler"].literals["seed"] for cell in cells] == [7, 8]
+
+
+def test_a_stray_quote_spoils_only_its_row(tmp_path):
+    (path := tmp_path / "rows.csv").write_text('prompt,seed\n"OPEN" sign,1\na fox,2\n')
+    assert [(row.number, bool(row.fault)) for row in rows.read(path)] == [(2, True), (3, False)]
+
+
+def test_a_picture_made_from_a_typed_path_reruns_without_it(session, tmp_path):
+    Image.new("RGB", (3, 2), "red").save(source := tmp_path / "cat.png")
+    (first,) = session.run(
+        api(load=("LoadImage", {}), save=("SaveImage", {"images": ["load", 0]})), **{"load.image": source}
+    )
+    source.unlink()
+    assert str(tmp_path) not in str(first.text)
+    assert session.run(first.filename)[0].tobytes() == first.tobytes()

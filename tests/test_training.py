@@ -149,6 +149,8 @@ def test_a_cancelled_run_resumes_and_ends_the_same(trainer, optimizer):
 
     with pytest.raises(Cancelled):
         saved(trainer, workflow, listener=events.append, is_cancelled=lambda: len(steps()) == 1)
+    (trainer.settings.data / "input" / "set" / ".DS_Store").touch()
+    (trainer.settings.data / "input" / "set" / "0.png").chmod(0o600)
     resumed = load_file(saved(trainer, workflow, listener=events.append))
     assert steps() == [1, 3, 4]
     assert all(np.array_equal(resumed[key], whole[key]) for key in whole)
@@ -297,8 +299,9 @@ def test_captions_read_the_same_however_they_were_saved(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (200, 50)).save(folder / "3.JPG", exif=exif)
+    (folder / "more").symlink_to(write_pictures(tmp_path / "elsewhere", ["linked"] * 3))
     examples = dataset_files.read(folder, 64).examples
-    assert [example.caption for example in examples] == ["a café, at dusk", "", "a fox", None]
+    assert [example.caption for example in examples] == ["a café, at dusk", "", "a fox", None, *["linked"] * 3]
     assert dataset_files.pixels(examples[3]).shape == (128, 32, 3)
 
 
@@ -322,8 +325,7 @@ def test_only_missing_captions_are_written(trainer, tmp_path):
     from latentloom.nodes.runtime import Runtime
 
     class Quiet:
-        def progress(self, done, total):
-            pass
+        counted = staticmethod(iter)
 
     (folder := trainer.settings.data / "input" / "set").joinpath("1.txt").unlink()
     with pytest.raises(LatentloomError, match=r"1 of the pictures have no caption, such as 1\.png"):

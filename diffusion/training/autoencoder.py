@@ -45,6 +45,7 @@ def train(
         raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
     if terms.adversarial and min(min(example.size) for example in dataset.examples) < SMALLEST_SIDE:
         raise ValueError(f"the adversarial loss needs pictures of at least {SMALLEST_SIDE} pixels a side")
+    workshop = replace(workshop, device=replace(workshop.device, precision=workshop.device.dtype("vae")))
     target, buckets = workshop.device.target, Buckets([example.size for example in dataset.examples])
 
     def run() -> tuple[dict[str, Tensor], Losses]:

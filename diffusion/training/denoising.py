@@ -45,7 +45,10 @@ def noised(clean: Tensor, noise: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]
 def objective(
     unet: Any, model: Model, latents: DatasetLatents, texts: DatasetTexts, read: Reader, plan: TrainingPlan
 ) -> Objective:
-    buckets, sigmas = Buckets([one.shape for one in latents.samples]), torch.tensor(levels_of(model.training).table)
+    # Captions of other lengths would have to be repeated to a common multiple.
+    lengths = {caption: cue.context.shape[1] for caption, cue in texts.encodings}
+    buckets = Buckets([(one.shape, lengths[own]) for one, own in zip(latents.samples, texts.captions, strict=True)])
+    sigmas = torch.tensor(levels_of(model.training).table)
     count, size_signal, device = plan.batch_size, FAMILIES[model.family].size_signal, next(unet.parameters()).device
 
     def loss(generator: torch.Generator, step: int) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.training.optimizers import optimizer_for
+from latentloom.diffusion.training.results import PROGRESS, lasting
 from latentloom.diffusion.training.values import Losses, TrainingPlan
 
 SECONDS_BETWEEN_SAVES = 60.0
@@ -39,9 +41,12 @@ def fit(
     groups: Iterable[Mapping[str, Tensor]], objective: Objective, plan: TrainingPlan, workshop: Workshop
 ) -> tuple[dict[str, Tensor], Losses]:
     """The trained parameters, or their moving average. Each group's gradient is clipped by itself."""
-    run, path = _Run(list(groups), plan, workshop), workshop.folder / "progress.pt"
+    run, path = _Run(list(groups), plan, workshop), workshop.folder / PROGRESS
     if path.exists():
-        run.restore(torch.load(path, "cpu", weights_only=True))
+        try:
+            run.restore(torch.load(path, "cpu", weights_only=True))
+        except (EOFError, RuntimeError, UnpicklingError) as error:
+            raise ValueError(f"the saved progress is damaged; delete {path} to start again") from error
     next_save = time.monotonic() + SECONDS_BETWEEN_SAVES
     while len(run.losses) < plan.steps:
         run.step(objective)
@@ -94,9 +99,8 @@ class _Run:
 
     def save(self, path: Path) -> None:
         state = {"parameters": self.parameters, "averages": self.averages, "losses": self.losses}
-        partial = path.with_suffix(".partial")
-        torch.save(state | {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}, partial)
-        partial.replace(path)
+        with lasting(path) as partial:
+            torch.save(state | {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}, partial)
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """A finished run's files. Once they are there, the same work is not done again."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,17 @@ from torch import Tensor
 from latentloom.diffusion.training.values import Losses
 from latentloom.diffusion.values import WeightsFile
 
+PROGRESS = "progress.pt"
+
+
+@contextmanager
+def lasting(path: Path) -> Iterator[Path]:
+    """A path to write to. Once that is safely on the disk, it takes the real one's place."""
+    yield (partial := path.with_stem("partial"))
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(path)
+
 
 def kept(
     folder: Path, name: str, train: Callable[[], tuple[Mapping[str, Tensor], Losses]]
@@ -17,10 +30,9 @@ def kept(
     path, record = folder / f"{name}.safetensors", folder / "losses.npy"
     if not (path.exists() and record.exists()):
         tensors, losses = train()
-        np.save(record, losses.values)
-        save_file(
-            {key: tensor.contiguous() for key, tensor in tensors.items()}, partial := path.with_suffix(".partial")
-        )
-        partial.replace(path)
-        (folder / "progress.pt").unlink(missing_ok=True)
+        with lasting(record) as partial:
+            np.save(partial, losses.values)
+        with lasting(path) as partial:
+            save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, partial)
+        (folder / PROGRESS).unlink(missing_ok=True)
     return WeightsFile.own(path), Losses(np.load(record))

@@ -15,6 +15,7 @@ from latentloom.engine.formats import comfy_api, native, strict_json
 from latentloom.engine.formats.comfy_editor import reader, writer
 from latentloom.engine.graph import Graph
 from latentloom.engine.node import Registry
+from latentloom.engine.templates import with_parsed_values
 from latentloom.engine.validation import Program
 
 PICTURE_MAGIC = (b"\x89PNG", b"RIFF", b"\xff\xd8\xff")
@@ -23,6 +24,10 @@ WRITERS: dict[str, Callable[[Graph, Registry], dict[str, Any]]] = {
     "comfy": writer.write,
     "native": lambda graph, registry: native.write(graph),
 }
+
+
+def write(graph: Graph, registry: Registry, to: str) -> dict[str, Any]:
+    return WRITERS[to](with_parsed_values(graph, registry), registry)
 
 
 def read_file(path: Path, registry: Registry) -> Graph:
@@ -88,9 +93,12 @@ class _Reader:
         return comfy_api.read(document, self.registry)
 
     def with_sound_outputs(self, graph: Graph) -> Graph:
+        names: dict[object, str] = {}
         for name, of in graph.outputs.items():
+            if isinstance(of, str) and names.setdefault(of, name) != name:
+                raise malformed(f"the outputs {names[of]} and {name} are the same node; keep one")
             if isinstance(of, str) and (kind := self.registry.get(graph.nodes[of].type)) and not kind.is_output:
-                advice = f'name a node that saves, or write {{"from": "{of}"}}'
+                advice = f'name a node that saves, or write {{"from": "{of}"}} if it is for another workflow'
                 raise malformed(f"the output {name} is node {of}, which is not an output node; {advice}")
         return graph
 

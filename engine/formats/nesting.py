@@ -21,13 +21,16 @@ def inlined(graph: Graph, nested: Mapping[str, Graph]) -> Graph:
                 raise _refusal(key, f"would give a second node the id {own_key}")
             nodes[own_key] = own
 
+    handed_over: set[str | None] = set()  # output nodes whose work the outer workflow takes instead
+
     def rewired(link: Link) -> Link:
         passed = set()
         while link.node in inner:  # an output may be an input that is handed straight on
             if link in passed:
                 raise _refusal(link.node, "is part of a cycle")
             passed.add(link)
-            link = _result(link, inner[link.node])
+            link, saver = _result(link, inner[link.node])
+            handed_over.add(saver)
         return link
 
     def targets(target: Target) -> tuple[Target, ...]:
@@ -38,13 +41,11 @@ def inlined(graph: Graph, nested: Mapping[str, Graph]) -> Graph:
         except LookupError as error:
             raise _refusal(target.node, f"cannot set {target.input}: {error}") from None
 
-    # A named output is handed to the outer workflow instead of being saved.
-    handed_over = {of for child in inner.values() for of in child.outputs.values() if isinstance(of, str)}
     nodes = {
         key: replace(node, inputs={**node.inputs, **{name: rewired(link) for name, link in node.links.items()}})
         for key, node in nodes.items()
-        if key not in handed_over
     }
+    nodes = {key: node for key, node in nodes.items() if key not in handed_over}
     offered = {f"{key}.{name}": (Target(key, name),) for key, child in nested.items() for name in child.inputs}
     found = {
         name: [one for to in all_to for one in targets(to)] for name, all_to in {**graph.inputs, **offered}.items()
@@ -87,18 +88,18 @@ def _placed(key: str, holder: Node, child: Graph) -> Graph:
     return Graph({f"{key}:{own}": node for own, node in nodes.items()}, outputs=outputs, notices=child.notices)
 
 
-def _result(link: Link, child: Graph) -> Link:
-    """What a named output stands for. For an output node, that is whatever it would have saved."""
+def _result(link: Link, child: Graph) -> tuple[Link, str | None]:
+    """What a named output stands for. For an output node, that is what it would have saved; its id comes second."""
     names = list(child.outputs)
     name = names[link.output] if isinstance(link.output, int) and 0 <= link.output < len(names) else link.output
     if isinstance(name, int) or name not in child.outputs:
         offer = f"its outputs are {', '.join(names)}" if names else 'give its workflow some "outputs"'
         raise _refusal(link.node, f"has no output {brief(link.output)}; {offer}")
     if isinstance(source := child.outputs[name], Link):
-        return source
+        return source, None
     if len(links := list(child.nodes[source].links.values())) != 1:
         raise _refusal(link.node, f"cannot hand on its output {name}, because node {source} has {len(links)} links")
-    return links[0]
+    return links[0], source
 
 
 def _refusal(node: str, message: str) -> InvalidWorkflow:

@@ -32,6 +32,7 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE jobs ADD COLUMN sweep TEXT;
+    CREATE INDEX jobs_by_sweep ON jobs (sweep) WHERE sweep IS NOT NULL;
     CREATE TABLE sweeps (id TEXT PRIMARY KEY, axes TEXT NOT NULL, cells TEXT NOT NULL);
     """,
 ]
@@ -122,6 +123,7 @@ class Store:
                 database.execute(f"DELETE FROM jobs WHERE {FINAL}")
             else:
                 database.executemany(f"DELETE FROM jobs WHERE id = ? AND {FINAL}", zip(ids))
+            database.execute("DELETE FROM sweeps WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = sweeps.id)")
 
     def set_flag(self, name: str, is_set: bool) -> None:
         with self._writing() as database:

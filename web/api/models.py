@@ -81,7 +81,9 @@ class Output(BaseModel):
     type: Literal["image", "latent", "text", "file"]
     content_type: str
     url: str
-    data_base64: str | None = Field(default=None, description="The file itself, in the reply of POST /v1/run.")
+    data_base64: str | None = Field(
+        default=None, description="The file itself, in the first 256 MB of POST /v1/run's reply."
+    )
 
 
 class NodeReport(BaseModel):

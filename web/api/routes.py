@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from aiohttp import web
 
-from latentloom.engine import formats
+from latentloom.engine import formats, limits
 from latentloom.engine.errors import BadValue, InvalidWorkflow
 from latentloom.engine.formats import strict_json
 from latentloom.engine.formats.schema import schema
@@ -88,8 +88,10 @@ async def run(request: web.Request) -> web.Response:
             first = min(pngs, key=lambda file: file.type != "output")
             data = path_of(site.folders, first).read_bytes()
             return web.Response(body=data, content_type="image/png", headers={"Content-Location": view.urls.self})
+        room = limits.INLINE_BYTES
         for output, file in zip(view.outputs, files, strict=True):
-            output.data_base64 = base64.b64encode(path_of(site.folders, file).read_bytes()).decode()
+            if (room := room - (path := path_of(site.folders, file)).stat().st_size) >= 0:
+                output.data_base64 = base64.b64encode(path.read_bytes()).decode()
         return as_json(view)
 
     try:
@@ -115,8 +117,8 @@ async def check(request: web.Request) -> web.Response:
 @routes.add("POST /v1/convert", {200: ("application/json",)}, query=models.ConvertQuery)
 async def convert(request: web.Request) -> web.Response:
     """The body is a workflow file of any format, or a picture that holds one. The reply is that workflow, converted."""
-    write, graph = formats.WRITERS[_query(request, models.ConvertQuery).to], await uploaded(request)
-    text = await asyncio.to_thread(lambda: strict_json.standard(write(graph, site_of(request).registry)))
+    to, graph = _query(request, models.ConvertQuery).to, await uploaded(request)
+    text = await asyncio.to_thread(lambda: strict_json.standard(formats.write(graph, site_of(request).registry, to)))
     return web.json_response(text=text)
 
 

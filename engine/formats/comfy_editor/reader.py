@@ -78,7 +78,12 @@ class _Reader:
         # Only a link from an idle node has a use for the value that it covers.
         for key, node in nodes.items():
             live = {name: Link(to.node, to.output) for name, to in node.links.items() if not nodes[to.node].mode}
-            nodes[key] = replace(node, inputs={**node.inputs, **live})
+            prefixes = {
+                name: re.sub(r"%([^%.]+)\.([^%.]+)%", self.token, value)
+                for name, value in node.inputs.items()
+                if isinstance(value, str) and isinstance(self.kind(node.type, name), Prefix)
+            }
+            nodes[key] = replace(node, inputs={**node.inputs, **live, **prefixes})
         description = str(self.ours.get("description", ""))
         return Graph(nodes, self.named_inputs(nodes), self.named_outputs(nodes), description, self.layout(boxes))
 
@@ -147,11 +152,8 @@ class _Reader:
                 inputs[slot.name] = (
                     replace(value, otherwise=inputs.get(slot.name)) if isinstance(value, Link) else value
                 )
-        kinds = {name: self.kind(box.type, name) for name in inputs}
-        for name, value in inputs.items():
-            if isinstance(kinds[name], Prefix) and isinstance(value, str):
-                inputs[name] = re.sub(r"%([^%.]+)\.([^%.]+)%", self.token, value)
-        has_choices = any(isinstance(kind, Text) and kind.multiline for kind in kinds.values())
+        kinds = (self.kind(box.type, name) for name in inputs)
+        has_choices = any(isinstance(kind, Text) and kind.multiline for kind in kinds)
         mode = "muted" if scope.is_idle else box.mode
         return Node(box.type, inputs, box.title, mode, has_choices, {} if box.type in self.registry else foreign(box))
 
@@ -192,4 +194,6 @@ class _Reader:
         box = next((b for b in boxes if b.alias == name), None) or next((b for b in boxes if b.title == name), None)
         if box is None or widget not in box.values:
             return match[0]
+        if id(box) in self.fed:
+            return f"%{self.fed[id(box)][1][0]}%"
         return as_file_name(box.values[widget]) if box.type in ONLY_DRAWN else f"%{box.id}.{widget}%"

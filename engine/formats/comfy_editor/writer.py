@@ -10,7 +10,7 @@ from latentloom.engine.formats import native
 from latentloom.engine.formats.comfy_editor import layout
 from latentloom.engine.formats.comfy_editor.document import ALIAS, BUTTONS, MODES, NOTES, OURS, PRIMITIVE, widgets_of
 from latentloom.engine.graph import Graph, Link, Node, Target
-from latentloom.engine.inputs import Choice, Int, Text
+from latentloom.engine.inputs import Choice, Text
 from latentloom.engine.modes import input_sockets, output_index
 from latentloom.engine.node import REQUIRED, Registry
 from latentloom.engine.templates import tokens_in
@@ -93,10 +93,8 @@ class _Writer:
             if value is None:
                 blank = kind.options[0] if isinstance(kind, Choice) else 0 if kind.socket in ("INT", "FLOAT") else ""
                 value = blank if declared[name].default is REQUIRED else declared[name].default
-            elif isinstance(kind, Int) and isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,30}", value):
-                value = int(value)
             elif isinstance(kind, Text) and kind.multiline and isinstance(value, str) and not node.has_choices:
-                value = re.sub(r"[{|}]", r"\\\g<0>", value)
+                value = _literal(value)
             control = self.graph.layout.get("nodes", {}).get(key, {}).get("seeds", {}).get(name, "fixed")
             values += [value, control] if has_control else [value]
         more = {n: value for n, value in node.inputs.items() if n not in widgets and not isinstance(value, Link)}
@@ -136,6 +134,11 @@ class _Writer:
     def extra_box(self, kind: str, place: Drawn, values: list[object]) -> Drawn:
         blank = {"mode": 0, "inputs": [], "outputs": [], "properties": {}}
         return {"id": next(self.numbers), "type": kind, **layout.drawn(place), **blank, "widgets_values": values}
+
+
+def _literal(prompt: str) -> str:
+    """The editor has no escape for the start of a comment, so a word joiner splits it. Tokenizers drop those."""
+    return re.sub(r"/(?=[/*])", "/\u2060", re.sub(r"[{|}]", r"\\\g<0>", prompt))
 
 
 def _foreign_values(node: Node, sockets: Mapping[str, str]) -> tuple[object, Drawn]:
