@@ -12,11 +12,13 @@ from latentloom.diffusion.free_u import free_u
 from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.sharing import Projections, prompt_readers, remembered, shared_start
 from latentloom.diffusion.text import stacked
 from latentloom.diffusion.values import Control, Model
 
 # Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
 MOST_REPEATS = 4
+TOKENS_REMEMBERED = 8 * 77  # with their keys and values, which for SDXL take 0.7 MB a token
 
 
 class Placed(NamedTuple):
@@ -37,6 +39,8 @@ class Predictor:
         self.model, self.levels, self.device, self.prompt_count = model, levels, residency.device, len(prompts)
         self.unet, self.controls = residency.module(model.network), Controls(residency)
         self.placed = [self._place(index, region) for index, regions in enumerate(prompts) for region in regions]
+        self.readers, self.projections = prompt_readers(self.unet), dict[tuple[int, ...], Projections]()
+        self.room = TOKENS_REMEMBERED
 
     def __call__(self, x: Tensor, sigma: float) -> list[Tensor]:
         """Where regions overlap, the weighted mean; where there is none, zero."""
@@ -107,7 +111,25 @@ class Predictor:
         residuals = self.controls.residuals(controls, [picture for _, picture in rows], x, inputs)
         if references := [part.reference[picture] for part, picture in rows if part.reference is not None]:
             x = self.device.place(torch.cat([x, torch.stack(references)], 1))
-        return self.unet(x, **inputs, **residuals, return_dict=False)[0]
+        prompts = tuple(id(part) for part, _ in rows)
+        if (
+            prompts not in self.projections
+            and (tokens := inputs["encoder_hidden_states"].shape[:2].numel()) <= self.room
+        ):
+            self.projections[prompts], self.room = {}, self.room - tokens
+        known = self.projections.get(prompts)
+        with (
+            shared_start(self.unet, 1 if references else _copies(rows)),
+            remembered([] if known is None else self.readers, {} if known is None else known),
+        ):
+            return self.unet(x, **inputs, **residuals, return_dict=False)[0]
+
+
+def _copies(rows: list[tuple[Placed, int]]) -> int:
+    """How many times over the rows are the same latents."""
+    latents = [(part.region.window, picture) for part, picture in rows]
+    copies = latents.count(latents[0])
+    return copies if latents == latents[: len(latents) // copies] * copies else 1
 
 
 def _coefficients(prediction: str, sigma: float, timestep: float) -> tuple[float, float, float]:

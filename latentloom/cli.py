@@ -129,6 +129,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("give a command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # on Windows a pipe is not UTF-8
+    if argv is None:
+        wiring.calm_the_collector()
     logging.basicConfig(format="%(message)s")
     try:
         arguments.command(arguments, Settings.resolve(**{name: getattr(arguments, name, None) for name in OPTIONS}))

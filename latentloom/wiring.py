@@ -1,5 +1,7 @@
 """Settings in, the engine's parts out."""
 
+import atexit
+import gc
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -42,6 +44,12 @@ def _version(name: str) -> list[str]:
     return [found.version for found in distributions(name=name)]  # none, for an extra that is not installed
 
 
+def calm_the_collector() -> None:
+    """For a process of our own. Walking the objects that torch and diffusers import costs a quarter of a first run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def make_registry(settings: Settings) -> dict[str, NodeType]:
     return with_plugins(nodes.BUILT_IN, settings.plugins)
 
@@ -57,4 +65,5 @@ def make_executor(settings: Settings) -> Executor:
 
 
 def make_worker(settings: Settings) -> Worker:
+    calm_the_collector()
     return Worker(make_registry(settings), make_folders(settings), make_executor(settings))

@@ -253,3 +253,19 @@ def test_sdxl_blocks_are_set_by_their_dotted_names(studio, toolbox):
     names = layout_of(model.network).ldm_names.values()
     halved = {name for name in names if next(own for prefix, own, _ in merge.shares if name.startswith(prefix)) == 0.5}
     assert halved == {name for name in names if name.startswith("input_blocks.4.")}
+
+
+@pytest.mark.parametrize(("name", "batch_size"), [("tiny", 1), ("tiny", 3), ("sd2", 2), ("xl", 1), ("inpaint", 1)])
+def test_shared_work_changes_no_result(studio, monkeypatch, name, batch_size):
+    from latentloom.diffusion import predictor
+
+    def painted():
+        studio.executor.cache.memory.clear()
+        studio.executor.cache.disk.clear()
+        inputs = {"checkpoint": f"{name}.safetensors", "width": 64, "height": 64, "steps": 3, "batch_size": batch_size}
+        return np.stack(studio.run(template("txt2img"), **inputs)).astype(int)
+
+    shared = painted()
+    monkeypatch.setattr(predictor, "TOKENS_REMEMBERED", 0)
+    monkeypatch.setattr(predictor, "_copies", lambda rows: 1)
+    assert np.abs(shared - painted()).max() <= 1
