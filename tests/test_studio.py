@@ -62,7 +62,7 @@ def test_a_picker_lists_what_is_here_before_downloads(server):
     assert server.post("/studio/downloads", {"folder": "checkpoints", "name": "owner/model"}).status == 404
 
 
-def test_the_opening_graph_suits_the_first_checkpoint_that_can_run(own_server):
+def test_the_templates_take_the_first_checkpoint_that_can_run(own_server):
     def opening():
         nodes = own_server.get("/studio/opening").json["workflow"]["nodes"]
         return nodes["checkpoint"]["inputs"]["ckpt_name"], nodes["canvas"]["inputs"]["width"]
@@ -72,6 +72,8 @@ def test_the_opening_graph_suits_the_first_checkpoint_that_can_run(own_server):
     assert opening() == ("latentloom-demo.safetensors", 128)
     standins.write(standins.tiny_checkpoint(layout="sdxl"), folder / "large.safetensors")
     assert opening() == ("large.safetensors", 1024)
+    using = [one["name"] for one in own_server.get("/studio/templates").json if "large.safetensors" in str(one)]
+    assert using == ["sdxl"]
 
 
 def test_a_plan_is_answered_while_a_job_runs(server):

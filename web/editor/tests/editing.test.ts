@@ -91,6 +91,21 @@ test("a node is moved by the keyboard and resized, a wire is pulled off, and a n
   expect(layout).toMatchObject({ nodes: { blank: { x: x - 20, width: 202 } }, notes: [{ text: "let n wait" }] });
 });
 
+test("a large graph is drawn in part, and all of it can still be reached", async ({ editor }) => {
+  const step = (index: number) => ({ type: "ImageInvert", inputs: { image: { from: `${index}` } } });
+  const chain = Array.from({ length: 80 }, (_, index) => [index + 1, step(index)]);
+  await editor.open({ latentloom: 1, nodes: { 0: { type: "EmptyImage" }, ...Object.fromEntries(chain) } });
+  await editor.node("0").press("Enter");
+  await editor.press(".");
+  await editor.input("0", "width").fill("7");
+  await expect(editor.node("80")).toHaveCount(0);
+  await editor.press("Escape");
+  await editor.press("Escape");
+  await editor.press(".");
+  await expect(editor.nodes).toHaveCount(81);
+  await expect(editor.wires).toHaveCount(80);
+});
+
 test("a named input is set through the API by its name", async ({ editor, page }) => {
   await editor.open(plain(33));
   for (const side of ["width", "height"]) {

@@ -1,7 +1,7 @@
 /** Files in and out, and work that must not be lost. */
 
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect } from "@playwright/test";
 import { Editor, plain, test } from "./editor";
@@ -24,6 +24,30 @@ test("a picture from ComfyUI opens as its graph, with its missing models listed"
   await expect(editor.dialog.getByText("Belongs in loras/")).toHaveCount(2);
   await expect(editor.nodes.filter({ hasText: "Lora Loader" })).toHaveCount(2);
   await expect(editor.wires).toHaveCount(13);
+});
+
+test("a missing model is replaced by one that is here", async ({ editor }) => {
+  const workflow = await editor.exported();
+  Object.assign(workflow.nodes.checkpoint?.inputs ?? {}, { ckpt_name: "elsewhere.safetensors" });
+  await editor.open(workflow);
+  await expect(editor.dialog).toContainText("elsewhere.safetensorsBelongs in checkpoints/");
+  await editor.button("Use another…").click();
+  await editor.answer("tiny");
+  await expect(editor.page.getByLabel("Plan")).toContainText("to run");
+});
+
+test("a folder that is uploaded twice is kept twice", async ({ editor, page, server }) => {
+  const folder = join(server.data, "desktop/cats");
+  mkdirSync(join(folder, "tabby"), { recursive: true });
+  await editor.command("Templates…");
+  await editor.answer("train-lora");
+  for (const name of ["cats", "cats (1)"]) {
+    writeFileSync(join(folder, "tabby/1.txt"), name);
+    const [chooser] = await Promise.all([page.waitForEvent("filechooser"), editor.button("Upload a folder").click()]);
+    await chooser.setFiles(folder);
+    await expect(editor.input("dataset", "folder")).toHaveText(name);
+    expect(readFileSync(join(server.data, "input", name, "tabby/1.txt"), "utf8")).toBe(name);
+  }
 });
 
 test("unknown nodes are listed, drawn and kept", async ({ editor }) => {

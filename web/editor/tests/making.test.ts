@@ -115,10 +115,7 @@ test("a painted mask is inpainted, and nothing else changes", async ({ editor, p
   python("import sys, PIL.Image; PIL.Image.new('RGB', (96, 64), 'teal').save(sys.argv[1])", original);
   await editor.command("Templates…");
   await editor.answer("inpaint");
-  await expect(editor.dialog).toContainText("v1-5-pruned");
-  await editor.press("Escape");
-  await editor.input("checkpoint", "ckpt name").click();
-  await editor.answer("tiny");
+  await expect(editor.node("picture")).toContainText("is missing");
   await editor.input("sampler", "steps").fill("2");
   const [chooser] = await Promise.all([page.waitForEvent("filechooser"), editor.button("Upload").click()]);
   await chooser.setFiles(original);
@@ -130,6 +127,13 @@ test("a painted mask is inpainted, and nothing else changes", async ({ editor, p
   await editor.drag({ ...middle, x: middle.x - 100 }, { ...middle, x: middle.x + 100 });
   await editor.button("Use this mask").click();
   await expect(editor.input("picture", "image")).toHaveText("teal-masked.png");
+  const opacityInTheMiddle = async (image: HTMLImageElement) => {
+    await image.decode();
+    const pen = new OffscreenCanvas(96, 64).getContext("2d");
+    pen?.drawImage(image, 0, 0);
+    return pen?.getImageData(48, 32, 1, 1).data[3];
+  };
+  expect(await page.getByAltText("teal-masked.png").evaluate(opacityInTheMiddle)).toBe(0);
 
   const { outputs } = await editor.job(await editor.run());
   const changed = `import sys, PIL.Image, PIL.ImageChops

@@ -40,15 +40,15 @@ export const commands = {
 
   addNode: command("Add a node…", searchNodes, "n", "$mod+k"),
   addNote: command("Add a note", selected.addNote, "Shift+n"),
-  undo: command("Undo", undoEdit, "$mod+z"),
-  redo: command("Redo", redoEdit, "$mod+y", "$mod+Shift+z"),
+  undo: anywhere(command("Undo", undoEdit, "$mod+z")),
+  redo: anywhere(command("Redo", redoEdit, "$mod+y", "$mod+Shift+z")),
   selectAll: command("Select all", () => select(allItems(current())), "$mod+a"),
   selectNone: command("Select nothing", () => select(NO_ITEMS), "Escape"),
   rename: command("Rename…", selected.rename, "F2"),
   duplicate: command("Duplicate", selected.duplicate, "$mod+d"),
   remove: command("Delete", selected.deleteSelected, "Delete", "Backspace"),
   bypass: command("Bypass", () => selected.toggleMode("bypassed"), "$mod+b"),
-  mute: command("Mute", () => selected.toggleMode("muted"), "$mod+m"),
+  mute: command("Mute", () => selected.toggleMode("muted"), "Control+m"), // on a Mac, ⌘M hides the window
   collapse: command("Collapse", selected.toggleCollapsed, "Alt+KeyC"),
   group: command("Group", selected.group, "$mod+g"),
 

@@ -23,12 +23,11 @@ import { add } from "./nodes";
 
 /** Puts another workflow on the canvas, and says what it lacks. Unsaved work stays behind as a draft. */
 async function switchTo(replace: () => void): Promise<void> {
-  const before = useDocument.getState();
   if (isAtRisk() && !confirm("The browser cannot keep your unsaved changes. Discard them?")) return;
-  const isKept = isUnsaved(before) && !isAtRisk();
+  const isKept = isUnsaved(useDocument.getState()) && !isAtRisk();
   replace();
   closeDialog();
-  if (isKept) toast(`Your changes to “${before.name}” are kept as a draft, under Open.`);
+  if (isKept) toast("Your unsaved changes are kept as a draft, under Open.");
   await checkNow().catch(() => {});
   const { problems, downloads } = useChecks.getState();
   if (downloads.length || problems.some(isMissing)) showDialog(<Problems />);

@@ -14,9 +14,10 @@ export function set(target: Target, value: unknown): void {
   edit((workflow) => setInput(workflow, target, value));
 }
 
+export const choicesAt = ({ node, input }: Target) => api.files(own(current().nodes, node)?.type ?? "", input);
+
 export async function chooseFile(target: Target): Promise<void> {
-  const files = await api.files(own(current().nodes, target.node)?.type ?? "", target.input);
-  const choices = files.map(({ name, offer }) => ({
+  const choices = (await choicesAt(target)).map(({ name, offer }) => ({
     label: name,
     aside: name === valueAt(current(), target) ? "chosen" : offer ? `${fileSize(offer.megabytes)} download` : undefined,
     detail: offer ? `Licence: ${offer.licence}` : undefined,
@@ -32,15 +33,22 @@ export async function uploadTo(target: Target, files: File[]): Promise<void> {
   const { serial } = useDocument.getState();
   const [first] = files;
   if (!first) return;
-  const name = first.webkitRelativePath ? await uploadFolder(files) : await api.upload(first);
+  const name = first.webkitRelativePath ? await uploadFolder(target, files) : await api.upload(first);
   if (useDocument.getState().serial === serial) set(target, name);
 }
 
-async function uploadFolder(files: File[]): Promise<string | undefined> {
+/** Under a name that is free, so that it is not mixed with an earlier upload. */
+async function uploadFolder(target: Target, files: File[]): Promise<string> {
+  const taken = new Set((await choicesAt(target)).map(({ name }) => name));
+  const wanted = files[0]?.webkitRelativePath.split("/")[0] ?? "";
+  let name = wanted;
+  for (let copy = 1; taken.has(name); copy++) name = `${wanted} (${copy})`;
   const shown = files.filter(({ webkitRelativePath }) => !webkitRelativePath.includes("/."));
   toast(`Uploading ${counted(shown.length, "file")}…`);
-  for (const file of shown) await api.upload(file, { subfolder: file.webkitRelativePath.replace(/\/[^/]*$/, "") });
-  return files[0]?.webkitRelativePath.split("/")[0];
+  for (const file of shown) {
+    await api.upload(file, { subfolder: [name, ...file.webkitRelativePath.split("/").slice(1, -1)].join("/") });
+  }
+  return name;
 }
 
 export function askForName(target: Target): void {

@@ -1,6 +1,7 @@
 /** Starting and stopping jobs. */
 
 import { Problems } from "../dialogs/Problems";
+import { SweepForm } from "../dialogs/SweepForm";
 import * as api from "../server/api";
 import { Refusal } from "../server/http";
 import { checkNow, useChecks } from "../state/checks";
@@ -8,6 +9,7 @@ import { adoptJobs, amend, current, useDocument } from "../state/document";
 import { useJobs } from "../state/jobs";
 import { showDialog, toast } from "../state/overlays";
 import { advance } from "../workflow/history";
+import type { Target } from "../workflow/model";
 import { seedsIn, withNextSeeds } from "../workflow/seeds";
 
 /** A job would download what it lacks too, but unasked, and with nothing to show for minutes. */
@@ -31,6 +33,12 @@ export async function run(isUrgent = false): Promise<void> {
   if (useJobs.getState().paused)
     toast("Queued. The queue is paused.", "plain", { label: "Resume", run: () => api.setPaused(false) });
   if (isUrgent && job.status === "queued") await api.move(job.id, 0).catch(unlessStarted);
+}
+
+export function sweep(target: Target): void {
+  const ask = () => showDialog(<SweepForm first={target} />);
+  if (useChecks.getState().downloads.length) showDialog(<Problems onReady={ask} />);
+  else ask();
 }
 
 function unlessStarted(error: unknown): void {

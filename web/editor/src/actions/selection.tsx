@@ -9,12 +9,10 @@ import { arrange } from "../workflow/arrange";
 import * as edits from "../workflow/edits";
 import { boundsOf, membersOf } from "../workflow/geometry";
 import { toJson } from "../workflow/json";
-import { allItems, type Items, type Mode, NO_ITEMS, own, type Point, type Workflow } from "../workflow/model";
+import { allItems, countOf, type Items, type Mode, NO_ITEMS, own, type Point, type Workflow } from "../workflow/model";
 import { placed } from "../workflow/placing";
 
 const DUPLICATE_OFFSET = 32;
-
-export const countOf = (items: Items) => Object.values(items).flat().length;
 
 /** The selection, with all that its groups hold. */
 function withMembers(): Items {

@@ -11,7 +11,9 @@ import { NoteView } from "./NoteView";
 import { FIT, onCanvas, onEdgesChange, onNodesChange, select, trackPointer, useCanvas } from "./store";
 import { useLooseWire, wiring } from "./wiring";
 
-const FAR_ZOOM = 0.3; // below which nothing in a node can be read
+// A graph of more nodes than this draws only what is in view, and only titles when the rest is too small to read.
+const MANY_NODES = 60;
+const FAR_ZOOM = 0.55;
 
 const pointOf = ({ clientX, clientY }: { clientX: number; clientY: number }) => ({ x: clientX, y: clientY });
 
@@ -58,7 +60,8 @@ function Flow() {
   const edges = useCanvas((canvas) => canvas.edges);
   const isWiring = useLooseWire(({ end }) => end !== undefined);
   const [startsWithNodes] = useState(nodes.length > 0);
-  const [isFar, setIsFar] = useState(false);
+  const isLarge = nodes.length > MANY_NODES;
+  const [isFar, setIsFar] = useState(true);
   return (
     <ReactFlow
       {...SETTINGS}
@@ -66,16 +69,17 @@ function Flow() {
       edges={edges}
       fitView={startsWithNodes}
       data-wiring={isWiring}
-      data-far={isFar}
+      data-far={isLarge && isFar}
+      onlyRenderVisibleElements={isLarge && !isFar}
     >
-      <Backdrop onFar={setIsFar} />
+      {isLarge ? <ZoomWatcher onFar={setIsFar} /> : <Background gap={24} size={1.3} />}
       {nodes.length === 0 && <p className="hint">Double-click to add a node, or drop a workflow or a picture here.</p>}
     </ReactFlow>
   );
 }
 
-function Backdrop({ onFar }: { onFar(isFar: boolean): void }) {
+function ZoomWatcher({ onFar }: { onFar(isFar: boolean): void }) {
   const isFar = useViewportStore(({ transform }) => transform[2] < FAR_ZOOM);
   useEffect(() => onFar(isFar), [isFar, onFar]);
-  return isFar ? null : <Background gap={24} size={1.3} />;
+  return null;
 }

@@ -39,7 +39,7 @@ const Card = memo(function Card({ id, shape, isCollapsed }: { id: string; shape:
   const sockets = shape.inputs.filter(({ widget }) => !widget);
   const fields = shape.inputs.filter(({ widget }) => widget);
   const problemAt = (name: string) => problems.find(({ input }) => input === name)?.message;
-  const messages = problems
+  const messages = (type ? problems : []) // its status says that a type is missing
     .filter(({ input }) => !fields.some(({ name }) => name === input))
     .map(({ input, message }) => (input ? `${labelOf(input)} ${message}` : message));
   const isLinked = (name: string) => isLink(own(node.inputs, name));

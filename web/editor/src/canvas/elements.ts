@@ -65,14 +65,14 @@ export function flowNodes(workflow: Workflow, previous: FlowNode[]): FlowNode[] 
     ),
     ...Object.entries(workflow.nodes).map(([id, node]): StepNode => {
       const spot = own(placements, id) ?? { x: 0, y: 0 };
-      const { x, y, width } = boxOf(workflow, id);
+      const { x, y, width, height } = boxOf(workflow, id);
       return {
         id: flowId(id),
         type: "step",
         data: { id, spot, shape: shapeOf(workflow, id) },
         position: { x, y },
         width,
-        style: { minHeight: spot.collapsed ? undefined : spot.height },
+        style: { minHeight: spot.collapsed ? undefined : (spot.height ?? height) },
         ariaLabel: titleOf(id, node),
       };
     }),

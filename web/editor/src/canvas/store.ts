@@ -78,7 +78,7 @@ export function editAndSelect(change: (draft: Workflow) => Items): void {
   select(added);
 }
 
-export const FIT = { padding: "40px", maxZoom: 1 } as const;
+export const FIT = { padding: { x: "32px", top: "32px", bottom: "68px" }, maxZoom: 1 } as const;
 
 /** Everything, if there are no items. */
 export function bringIntoView(items: Items): void {

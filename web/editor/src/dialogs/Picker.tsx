@@ -16,21 +16,26 @@ const CHOICES_SHOWN = 150;
 /** A list to search and choose from. */
 export function Picker({ title, choices, whenEmpty }: { title: string; choices: Choice[]; whenEmpty?: string }) {
   const [query, setQuery] = useState("");
+  const [place, setPlace] = useState("0");
   const found = choices
-    .map((choice, index) => ({ choice, index, rank: rankOf(choice, query) }))
+    .map((choice) => ({ choice, rank: rankOf(choice, query) }))
     .filter(({ rank }) => rank < Infinity)
     .sort((a, b) => a.rank - b.rank);
+  const search = (text: string) => {
+    setQuery(text);
+    setPlace("0");
+  };
   const choose = ({ run }: Choice) => {
     closeDialog();
     attempt(run);
   };
   return (
     <Dialog title={title}>
-      <Command label="Search" shouldFilter={false} vimBindings={false} loop>
-        <Command.Input placeholder="Search" value={query} onValueChange={setQuery} />
-        <Command.List>
+      <Command label="Search" shouldFilter={false} vimBindings={false} value={place} onValueChange={setPlace} loop>
+        <Command.Input placeholder="Search" value={query} onValueChange={search} />
+        <Command.List key={query}>
           <Command.Empty>{(!choices.length && whenEmpty) || "Nothing matches."}</Command.Empty>
-          {found.slice(0, CHOICES_SHOWN).map(({ choice, index }) => (
+          {found.slice(0, CHOICES_SHOWN).map(({ choice }, index) => (
             <Command.Item key={index} value={`${index}`} onSelect={() => choose(choice)}>
               <strong>{choice.label}</strong>
               <small>{choice.aside}</small>
@@ -44,17 +49,13 @@ export function Picker({ title, choices, whenEmpty }: { title: string; choices: 
   );
 }
 
-/** Lower is better: the whole name, its start, words in it, and last words in the rest. Spaces do not count. */
+/** Lower is better: the whole name, then the shortest names that hold every word, then words found anywhere. */
 function rankOf({ label, keywords = [], aside, detail }: Choice, query: string): number {
   const squeezed = (text: string) => text.toLowerCase().replaceAll(" ", "");
   const words = query.toLowerCase().split(" ").filter(Boolean);
   const names = [label, ...keywords].map(squeezed);
   const hasWords = (text: string) => words.every((word) => text.includes(word));
-  const tests = [
-    !words.length || names.includes(words.join("")),
-    names.some((name) => name.startsWith(words.join(""))),
-    names.some(hasWords),
-    hasWords([label, aside, detail].join(" ").toLowerCase()),
-  ];
-  return tests.includes(true) ? tests.indexOf(true) : Infinity;
+  if (!words.length || names.includes(words.join(""))) return 0;
+  if (names.some(hasWords)) return label.length;
+  return hasWords([label, aside, detail].join(" ").toLowerCase()) ? Number.MAX_SAFE_INTEGER : Infinity;
 }

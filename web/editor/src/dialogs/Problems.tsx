@@ -56,13 +56,13 @@ export function Problems({ onReady }: { onReady?(): unknown }) {
   return (
     <Dialog title="Before this can run">
       <div className="scrolling">
-        {types.size > 0 && <h2>Missing node types</h2>}
+        {types.size > 0 && <h2>Missing node types: delete or bypass these, or add a plug-in that has them</h2>}
         <ul className="rows" aria-label="Missing node types">
           {[...types].map(([type, uses]) => (
             <li key={type}>
               <button type="button" className="row" onClick={() => reveal(uses.flatMap(({ node }) => node ?? []))}>
                 <strong>{type}</strong>
-                <small>{counted(uses.length, "node")}. Delete or bypass, or add a plug-in that has this type.</small>
+                <small>{counted(uses.length, "node")}</small>
               </button>
             </li>
           ))}

@@ -1,5 +1,6 @@
 import { X } from "lucide-react";
 import { useCallback, useState } from "react";
+import { choicesAt } from "../actions/inputs";
 import * as api from "../server/api";
 import { adoptJobs, current, useDocument } from "../state/document";
 import { showDialog } from "../state/overlays";
@@ -8,7 +9,7 @@ import { Form } from "../ui/Form";
 import { IconButton } from "../ui/IconButton";
 import { useLoaded } from "../ui/useLoaded";
 import { asText } from "../workflow/json";
-import { address, isLink, own, type Target, targetAt } from "../workflow/model";
+import { address, isLink, type Target, targetAt } from "../workflow/model";
 import { inputAt, shapeOf, valueAt } from "../workflow/schema";
 import { labelOf, placeOf } from "../workflow/words";
 import { SweepGrid } from "./SweepGrid";
@@ -123,6 +124,6 @@ async function optionsOf(target: Target): Promise<string[] | undefined> {
   if (widget?.kind === "choice") return widget.options;
   if (widget?.kind === "flag") return ["true", "false"];
   if (!widget || !("folder" in widget)) return undefined;
-  const files = await api.files(own(current().nodes, target.node)?.type ?? "", target.input);
+  const files = await choicesAt(target);
   return files.filter(({ offer }) => !offer).map(({ name }) => name);
 }

@@ -49,8 +49,11 @@ export const cancel = (id: string) => call("POST", `${job(id)}/cancel`);
 export const move = (id: string, position: number) => call("POST", `${job(id)}/move`, { position });
 export const setPaused = (isPaused: boolean) => call("POST", `/v1/queue/${isPaused ? "pause" : "resume"}`);
 export const clearQueue = () => call("POST", "/queue", { clear: true });
-export const jobs = (cursor?: number) =>
-  call<Reply.JobPage>("GET", withQuery("/v1/jobs", { limit: JOBS_IN_A_PAGE, ...(cursor && { cursor: `${cursor}` }) }));
+export const jobs = (status: Reply.Job["status"], cursor?: number) =>
+  call<Reply.JobPage>(
+    "GET",
+    withQuery("/v1/jobs", { status, limit: JOBS_IN_A_PAGE, ...(cursor && { cursor: `${cursor}` }) }),
+  );
 
 export const startSweep = (workflow: WorkflowFile, sweep: Record<string, unknown>) =>
   call<Reply.Sweep>("POST", "/v1/sweeps", { workflow, sweep });

@@ -3,7 +3,8 @@
 import { produce } from "immer";
 import { create } from "zustand";
 import { advance, begin, type History, redo, undo } from "../workflow/history";
-import { EMPTY, type Workflow } from "../workflow/model";
+import { allItems, countOf, EMPTY, type Workflow } from "../workflow/model";
+import { checkSize } from "../workflow/placing";
 import type { Spent } from "../workflow/seeds";
 
 export interface Facts {
@@ -46,6 +47,7 @@ let lastEdit = 0;
 /** One step of the history. Edits in quick succession that share a topic make one step together. */
 export function edit(change: (draft: Workflow) => void, topic?: string): void {
   const next = produce(current(), (draft) => void change(draft));
+  checkSize(countOf(allItems(next)));
   const { history } = useDocument.getState();
   const isAfterPause = Date.now() - lastEdit > PAUSE_THAT_ENDS_A_STEP;
   lastEdit = Date.now();

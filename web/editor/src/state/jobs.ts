@@ -7,7 +7,7 @@ import type { Job, News } from "../server/replies";
 import { recheck } from "./checks";
 import { useDocument } from "./document";
 import { refreshTransfers } from "./downloads";
-import { attempt, toast } from "./overlays";
+import { attempt, messageOf, toast } from "./overlays";
 
 interface Jobs extends Omit<News, "ended"> {
   isOffline: boolean;
@@ -42,13 +42,17 @@ export function remember(jobs: Job[]): void {
 }
 
 export async function loadHistory(cursor?: number): Promise<void> {
-  const page = await api.jobs(cursor);
-  remember(page.jobs);
-  useJobs.setState({ cursor: page.next_cursor });
+  const [done, failed] = await Promise.all([api.jobs("done", cursor), cursor ? undefined : api.jobs("failed")]);
+  remember([...done.jobs, ...(failed?.jobs ?? [])]);
+  useJobs.setState({ cursor: done.next_cursor });
 }
+
+/** Jobs that failed while this page watched. It may learn only afterwards that one was its own. */
+const untoldFailures = new Set<string>();
 
 function onNews({ ended, preview, ...news }: News): void {
   const before = useJobs.getState();
+  for (const { id, error } of ended) if (error) untoldFailures.add(id);
   const isSameJob = news.running?.id === before.running?.id;
   useJobs.setState({
     ...news,
@@ -67,12 +71,10 @@ function selectResults(): void {
 }
 
 export function followJobs(onReconnect: () => Promise<void>): void {
-  const opened = Date.now();
   useJobs.subscribe(selectResults);
   useDocument.subscribe((now, before) => now.jobs !== before.jobs && selectResults());
-  useResults.subscribe(({ latest }, before) => {
-    const isNews = latest?.error && latest !== before.latest && Date.parse(latest.completed_at ?? "") > opened;
-    if (isNews && latest.error) toast(latest.error.message, "error");
+  useResults.subscribe(({ latest }) => {
+    if (latest?.error && untoldFailures.delete(latest.id)) toast(messageOf(latest.error.message), "error");
   });
   follow({
     onNews,

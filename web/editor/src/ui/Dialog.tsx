@@ -18,7 +18,10 @@ export function Dialog({ title, size = "medium", isSticky, onKeyDown, children }
   useLayoutEffect(() => {
     const element = dialog.current;
     element?.showModal();
-    element?.querySelector<HTMLElement>("input, button")?.focus();
+    // Never a button, which an Enter meant for something else would press.
+    (
+      element?.querySelector<HTMLElement>("input:not([type]), [type=text], textarea:not([readonly])") ?? element
+    )?.focus();
     return () => element?.close(); // which gives the focus back
   }, []);
   return (
@@ -26,6 +29,7 @@ export function Dialog({ title, size = "medium", isSticky, onKeyDown, children }
       ref={dialog}
       aria-labelledby={titleId}
       data-size={size}
+      tabIndex={-1}
       onCancel={(event) => event.target === dialog.current && closeDialog()}
       onKeyDown={onKeyDown}
       onMouseDown={(event) => event.target === dialog.current && !isSticky && closeDialog()}
@@ -33,7 +37,6 @@ export function Dialog({ title, size = "medium", isSticky, onKeyDown, children }
       <div>
         <h1 id={titleId}>{title}</h1>
         {children}
-        {/* Last, so that the focus starts in the contents. */}
         <IconButton icon={X} label="Close" className="icon close" onClick={closeDialog} />
       </div>
     </dialog>

@@ -4,6 +4,7 @@ const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
 const NAMES: Record<string, string> = {
   $mod: IS_MAC ? "⌘" : "Ctrl",
   Alt: IS_MAC ? "⌥" : "Alt",
+  Control: "Ctrl",
   Equal: "=",
   Minus: "−",
   Escape: "Esc",

@@ -16,7 +16,6 @@ import {
   targetAt,
   type Workflow,
 } from "./model";
-import { checkSize } from "./placing";
 import { type Input, type NodeType, nodeTypes } from "./schema";
 
 export function setInput(workflow: Workflow, target: Target, value: unknown): void {
@@ -42,7 +41,6 @@ export function addNode(workflow: Workflow, type: NodeType, at: Point, values: R
   if (type.inputs.some(({ widget }) => widget?.kind === "prompt")) node.choices = true;
   workflow.nodes[id] = node;
   workflow.layout.nodes[id] = { x: Math.round(at.x), y: Math.round(at.y) };
-  checkCount(workflow);
   return id;
 }
 
@@ -67,10 +65,6 @@ function freeIds(workflow: Workflow): () => string {
     while (own(workflow.nodes, String(last)));
     return String(last);
   };
-}
-
-function checkCount(workflow: Workflow): void {
-  checkSize(Object.values(allItems(workflow)).flat().length);
 }
 
 export function remove(workflow: Workflow, items: Items): void {
@@ -168,6 +162,5 @@ export function insert(workflow: Workflow, fragment: Workflow, at: Point, keepsO
   }
   const groups = fragment.layout.groups.map((group) => workflow.layout.groups.push(moved(group)) - 1);
   const notes = fragment.layout.notes.map((note) => workflow.layout.notes.push(moved(note)) - 1);
-  checkCount(workflow);
   return { nodes: [...ids.values()], groups, notes };
 }

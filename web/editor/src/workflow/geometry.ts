@@ -9,7 +9,7 @@ const SOCKET_ROW = 20;
 const FIELD_ROW = 24;
 const PROMPT = 96;
 const PICTURE = 216;
-const PADDING = 10;
+const PADDING = 9;
 const GROUP_MARGIN = 20;
 const GROUP_HEADER = 32;
 

@@ -119,3 +119,7 @@ export function nameOf(workflow: WorkflowFile, target: Target): string | undefin
 export function allItems({ nodes, layout }: Workflow): Items {
   return { nodes: Object.keys(nodes), groups: [...layout.groups.keys()], notes: [...layout.notes.keys()] };
 }
+
+export function countOf({ nodes, groups, notes }: Items): number {
+  return nodes.length + groups.length + notes.length;
+}

@@ -113,10 +113,19 @@ function foreignSockets(listed: unknown): Output[] {
 /** An API file does not list an unknown node's outputs, so the links from it have to tell. */
 function foreignOutputs(workflow: WorkflowFile, id: string, node: GraphNode): Output[] {
   if (node.foreign?.outputs) return foreignSockets(node.foreign.outputs);
-  const links = Object.values(workflow.nodes).flatMap(linksOf);
-  const used = links.filter(([, link]) => link.from === id).map(([, link]) => link.output ?? 0);
+  const used = linksIn(workflow.nodes)
+    .filter(({ from }) => from === id)
+    .map(({ output = 0 }) => output);
   const count = Math.min(Math.max(0, ...used.filter((it) => typeof it === "number")) + 1, MOST_GUESSED_OUTPUTS);
   const numbered = Array.from({ length: count }, (_, index) => `output ${index}`);
   const named = new Set(used.filter((it) => typeof it === "string"));
   return [...numbered, ...named].map((name) => ({ name, socket: ANY }));
+}
+
+const linkLists = new WeakMap<object, Link[]>();
+
+function linksIn(nodes: WorkflowFile["nodes"]): Link[] {
+  const links = linkLists.get(nodes) ?? Object.values(nodes).flatMap((node) => linksOf(node).map(([, link]) => link));
+  linkLists.set(nodes, links);
+  return links;
 }

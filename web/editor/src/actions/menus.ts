@@ -1,17 +1,17 @@
 /** What each menu offers. */
 
 import { selection } from "../canvas/store";
-import { SweepForm } from "../dialogs/SweepForm";
 import { setTheme, THEMES, useAppearance } from "../state/appearance";
 import { current, edit } from "../state/document";
-import { type Action, showDialog } from "../state/overlays";
+import type { Action } from "../state/overlays";
 import { nameInput } from "../workflow/edits";
-import { isLink, nameOf, own, type Point } from "../workflow/model";
+import { countOf, isLink, nameOf, own, type Point } from "../workflow/model";
 import { type Input, nodeTypes } from "../workflow/schema";
 import { commands } from "./commands";
 import { askForName, set } from "./inputs";
 import { searchNodes } from "./nodes";
-import { addNote, colourGroups, countOf } from "./selection";
+import { sweep } from "./running";
+import { addNote, colourGroups } from "./selection";
 
 const GROUP_COLOURS = { Grey: undefined, Blue: "#3f8fd6", Green: "#3fa66b", Amber: "#d69a2d", Red: "#d6595f" };
 
@@ -73,7 +73,7 @@ export function inputMenu(node: string, input: Input): Action[][] {
         ? "Reset to default"
         : "Clear";
   return [
-    when(isTyped, { label: "Sweep…", run: () => showDialog(<SweepForm first={target} />) }),
+    when(isTyped, { label: "Sweep…", run: () => sweep(target) }),
     [
       ...when(isTyped, {
         label: name ? `Rename input “${name}”…` : "Make it a named input…",
