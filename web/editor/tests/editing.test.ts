@@ -91,6 +91,20 @@ test("a node is moved by the keyboard and resized, a wire is pulled off, and a n
   expect(layout).toMatchObject({ nodes: { blank: { x: x - 20, width: 202 } }, notes: [{ text: "let n wait" }] });
 });
 
+test("a graph is built and run without a mouse", async ({ editor }) => {
+  await editor.press("Control+a");
+  await editor.press("Delete");
+  await editor.press("n");
+  await editor.answer("empty image");
+  await expect(editor.node("1")).toBeFocused();
+  await editor.press("Tab");
+  await editor.press("Enter");
+  await editor.answer("preview image");
+  await expect(editor.wires).toHaveCount(1);
+  await editor.run();
+  await expect(editor.node("2").locator("img")).toBeVisible();
+});
+
 test("a large graph is drawn in part, and all of it can still be reached", async ({ editor }) => {
   const step = (index: number) => ({ type: "ImageInvert", inputs: { image: { from: `${index}` } } });
   const chain = Array.from({ length: 80 }, (_, index) => [index + 1, step(index)]);

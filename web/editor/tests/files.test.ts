@@ -155,6 +155,7 @@ test("unsaved work outlasts a reload, a crash, a second tab and opening somethin
   await third.page.goto("/");
   await expect(third.input("positive", "text")).toHaveValue("second tab, just before the crash");
 
+  await page.bringToFront();
   await editor.command("New");
   await editor.command("Open…");
   const drafts = page.getByRole("list", { name: "Unsaved drafts" }).getByRole("button", { name: /^Untitled/ });
@@ -181,6 +182,7 @@ test("a save never overwrites another tab's save unasked", async ({
   await second.press("Control+s");
   await expect.poll(onDisk).toContain("theirs");
 
+  await page.bringToFront();
   await editor.input("positive", "text").fill("ours");
   await editor.press("Control+s");
   await expect(editor.dialog).toContainText("was changed elsewhere");

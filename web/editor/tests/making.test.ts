@@ -125,6 +125,7 @@ test("a painted mask is inpainted, and nothing else changes", async ({ editor, p
   await page.mouse.click(middle.x - 380, middle.y - 250);
   await editor.dialog.getByRole("button", { name: "Undo" }).click();
   await editor.drag({ ...middle, x: middle.x - 100 }, { ...middle, x: middle.x + 100 });
+  await editor.press("Escape");
   await editor.button("Use this mask").click();
   await expect(editor.input("picture", "image")).toHaveText("teal-masked.png");
   const opacityInTheMiddle = async (image: HTMLImageElement) => {

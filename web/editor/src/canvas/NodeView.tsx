@@ -54,7 +54,10 @@ const Card = memo(function Card({ id, shape, isCollapsed }: { id: string; shape:
           {titleOf(id, node)}
         </h2>
         <NodeStatus id={id} node={node} hasProblems={problems.length > 0} />
-        {isCollapsed && shape.inputs.map((input) => <Socket key={input.name} end={{ node: id, input }} isLinked />)}
+        {isCollapsed &&
+          shape.inputs
+            .filter(({ name, widget }) => !widget || isLinked(name))
+            .map((input) => <Socket key={input.name} end={{ node: id, input }} isLinked />)}
         {isCollapsed && shape.outputs.map((output, index) => <Socket key={index} end={{ node: id, output, index }} />)}
       </header>
       {!isCollapsed && (

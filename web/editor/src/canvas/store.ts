@@ -41,6 +41,7 @@ export function onNodesChange(changes: NodeChangeset<FlowNode>): void {
       moved.add(id);
     }
   }
+  if (newcomer.id && changes.getForNode(newcomer.id).length) focusNewcomer();
   const next = changes.applyTo(nodes);
   useCanvas.setState({ nodes: next });
   if (!isResize && moves.some(({ dragging }) => !dragging)) {
@@ -76,6 +77,19 @@ export function editAndSelect(change: (draft: Workflow) => Items): void {
     added = change(workflow);
   });
   select(added);
+  newcomer = { id: flowIds(added)[0], focusBefore: document.activeElement };
+}
+
+let newcomer: { id?: string; focusBefore?: Element | null } = {};
+
+/** So that the keyboard carries on from it. That has to wait until it is measured, since it is hidden until then. */
+function focusNewcomer(): void {
+  const { id, focusBefore } = newcomer;
+  newcomer = {};
+  requestAnimationFrame(() => {
+    const node = document.querySelector<HTMLElement>(`.react-flow__node[data-id="${id}"]`);
+    if (document.activeElement === focusBefore) node?.focus({ preventScroll: true });
+  });
 }
 
 export const FIT = { padding: { x: "32px", top: "32px", bottom: "68px" }, maxZoom: 1 } as const;

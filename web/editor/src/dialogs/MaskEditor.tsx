@@ -50,7 +50,9 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
     if (drawing.current) add(drawing.current);
     drawing.current = undefined;
   };
-  const onKeyDown = ({ key, ctrlKey, metaKey }: KeyboardEvent) => {
+  const onKeyDown = (event: KeyboardEvent) => {
+    const { key, ctrlKey, metaKey } = event;
+    if (key === "Escape" && strokes.length) event.preventDefault(); // only Cancel throws a painting away
     if (key === "z" && (ctrlKey || metaKey)) undo();
     if (key === "[") setBrush(Math.max(BRUSH.min, brush - 1));
     if (key === "]") setBrush(Math.min(BRUSH.max, brush + 1));
@@ -73,7 +75,7 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
         value={brush}
         onChange={(event) => setBrush(event.target.valueAsNumber)}
       />
-      <IconButton icon={Undo2} label="Undo" disabled={!strokes.length} onClick={undo} />
+      <IconButton icon={Undo2} label="Undo" aria-disabled={!strokes.length} onClick={undo} />
       <IconButton icon={Contrast} label="Invert" onClick={() => add({ kind: "invert" })} />
       <IconButton icon={Trash2} label="Clear" onClick={() => add({ kind: "clear" })} />
     </div>
@@ -95,7 +97,8 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
                 height={height}
                 onPointerDown={press}
                 onPointerMove={follow}
-                onLostPointerCapture={lift}
+                onPointerUp={lift}
+                onPointerCancel={lift}
                 onPointerLeave={() => setCursor(undefined)}
                 onContextMenu={(event) => event.preventDefault()}
               />

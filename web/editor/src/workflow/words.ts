@@ -7,10 +7,10 @@ export function spaced(type: string): string {
   return type.replace(/(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])/g, " ");
 }
 
-/** An id that somebody chose, such as "negative", says more than a type. */
+/** An id that is a word, such as "negative", says more than a type. */
 export function titleOf(id: string, node: GraphNode): string {
   if (node.title) return node.title;
-  return /^[a-z][a-z_ ]*$/.test(id) ? labelOf(id).replace(/^./, (first) => first.toUpperCase()) : spaced(node.type);
+  return /^[a-z][a-z_ ]{3,}$/.test(id) ? labelOf(id).replace(/^./, (first) => first.toUpperCase()) : spaced(node.type);
 }
 
 export function labelOf(name: string): string {
