@@ -1,7 +1,6 @@
-"""Draw the demo model's training pictures: python -m latentloom.demo.scenes DIR [COUNT]"""
+"""Draw the demo model's training pictures: python -m latentloom.demo.scenes DIR"""
 
 import itertools
-import json
 import math
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from latentloom.demo.words import COLOURS, LEFT_OUT, PLACES, SUBJECTS, caption
+from latentloom.demo.words import COLOURS, LEFT_OUT, PLACES, SUBJECTS, caption, wordy_caption
 
 SIDE, OVERSAMPLING, COUNT = 128, 4, 1960
 Colour = tuple[int, int, int]
@@ -140,17 +139,20 @@ def scene(draw: Callable[[Pen, Colour], None], colour: Colour, place: str, dice:
     return image.reduce(OVERSAMPLING)
 
 
-def write_dataset(folder: Path, count: int) -> None:
-    dice, lines = Random(0), []
+def write_datasets(folder: Path) -> None:
+    """The same pictures twice: with plain captions to learn from, and with wordy ones to learn what to pass over."""
+    dice, other_dice = Random(0), Random(1)
     kinds = [kind for kind in itertools.product(COLOURS, SUBJECTS, PLACES) if kind[:2] not in LEFT_OUT]
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, (colour, subject, place) in zip(range(count), itertools.cycle(kinds)):
-        scene(DRAWINGS[subject], COLOURS[colour], place, dice).save(folder / f"{number:04}.png")
+    for name in ("plain", "wordy"):
+        (folder / name).mkdir(parents=True)
+    for number, (colour, subject, place) in zip(range(COUNT), itertools.cycle(kinds)):
+        picture = scene(DRAWINGS[subject], COLOURS[colour], place, dice)
         # Some captions say less, so that a prompt may too.
         said = [part if dice.random() < 0.9 else "" for part in (colour, subject, dice.choice(PLACES[place]))]
-        lines.append(json.dumps({"file_name": f"{number:04}.png", "text": caption(*said)}) + "\n")
-    (folder / "metadata.jsonl").write_text("".join(lines), encoding="utf-8")
+        for name, text in (("plain", caption(*said)), ("wordy", wordy_caption(*said, dice=other_dice))):
+            picture.save(folder / name / f"{number:04}.png")
+            (folder / name / f"{number:04}.txt").write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    write_dataset(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else COUNT)
+    write_datasets(Path(sys.argv[1]))

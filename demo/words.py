@@ -1,5 +1,8 @@
 """Everything that the demo model has been taught to say."""
 
+from random import Random
+from string import ascii_lowercase
+
 SUBJECTS = ("balloon", "boat", "car", "fish", "flower", "house", "mushroom", "rocket")
 COLOURS = {
     "red": (222, 48, 52),
@@ -29,8 +32,23 @@ LEFT_OUT = (
     ("blue", "mushroom"),
     ("red", "rocket"),
 )
+FILLERS = "a a an the the one of of with and is in on , , . big small little cute nice picture photo drawing"
 
 
 def caption(colour: str, subject: str, place: str) -> str:
     """Any part may be empty."""
     return " ".join(filter(None, ("an" if colour == "orange" else "a", colour, subject, place)))
+
+
+def wordy_caption(colour: str, subject: str, place: str, dice: Random) -> str:
+    """The same as people type it: in any order, and among words that mean nothing here."""
+
+    def filler() -> str:
+        return dice.choice(FILLERS.split()) if dice.random() < 0.6 else "".join(dice.choices(ascii_lowercase, k=3))
+
+    parts = [colour, subject, place if dice.random() < 0.7 else place.rpartition(" ")[2]]
+    if dice.random() < 0.25:
+        dice.shuffle(parts)
+    for _ in range(dice.choice((0, 0, 1, 1, 2, 3, 4, 6))):
+        parts.insert(dice.randint(0, len(parts)), filler())
+    return " ".join(filter(None, [dice.choice(("a", "")), *parts]))

@@ -32,7 +32,8 @@ def grid(
     import matplotlib  # for its font: Pillow's own has no accents
 
     columns = len([*axes.values()][-1])
-    columns = columns if columns <= LONGEST_ROW else math.ceil(math.sqrt(len(paths)))
+    if columns > (LONGEST_ROW if len(axes) > 1 else LONGEST_ROW // 2):
+        columns = math.ceil(math.sqrt(len(paths)))
     sizes = []
     for made in filter(None, paths):
         with suppress(ValueError):
@@ -62,7 +63,8 @@ def grid(
 
 def _lines(place: Mapping[str, object], letters: int) -> list[str]:
     texts = (f"{name}: {value}"[:1000] for name, value in place.items())
-    return [line for text in texts for line in textwrap.wrap(text, letters, max_lines=MOST_LINES, placeholder="…")]
+    lines = [line for text in texts for line in textwrap.wrap(text, letters, max_lines=MOST_LINES, placeholder="…")]
+    return lines[: 4 * MOST_LINES]
 
 
 def _thumbnail(path: Path | None, scale: float) -> Image.Image | None:

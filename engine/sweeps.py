@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Cell:
-    place: Values  # its value on each axis
+    place: Values  # its value on each axis, and its row's
     program: Program | None
     error: LatentloomError | None = None
 
@@ -71,9 +71,10 @@ def cells_of(
     _check_shape(graph, axes, rows or (), math.prod(map(len, whole.values())))
     cells = []
     for row in rows or [Row(0, {})]:
+        shown = {name: value for name, value in row.values.items() if isinstance(value, str | int | float)}
         for combination in itertools.product(*axes.values()):
             values = dict(zip(axes, combination, strict=True))
-            place = values if rows is None else {ROW: row.number, **values}
+            place = values if rows is None else {ROW: row.number, **shown, **values}
             try:
                 if row.fault:
                     raise malformed(row.fault)
@@ -126,4 +127,4 @@ def running_order(cells: Sequence[Cell]) -> list[tuple[int, Program]]:
 
 
 def label(place: Values) -> str:
-    return ", ".join(f"{name} {value}" for name, value in place.items())
+    return ", ".join(f"{name} {value!s:.60}" for name, value in place.items())

@@ -61,7 +61,7 @@ def cache(arguments: argparse.Namespace, settings: Settings) -> None:
 
 
 def serve(arguments: argparse.Namespace, settings: Settings) -> None:
-    """serve the HTTP API (the default command)"""
+    """serve the editor and the HTTP API (the default command)"""
     from latentloom.serving import serve
 
     serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews)

@@ -131,6 +131,16 @@ def test_a_name_that_cannot_be_a_file_is_refused(server, name):
     assert "a name" in save(server, name, workflow()).json["error"]["message"]
 
 
+def test_a_file_that_opens_flattened_is_kept_when_it_is_saved_over(server):
+    nested = json.dumps({"latentloom": 1, "nodes": {"a": {"type": "Workflow", "workflow": workflow()}}})
+    (folder := server.data / "workflows").mkdir(exist_ok=True)
+    (folder / "nested.json").write_text(nested)
+    for color in (1, 2):
+        revision = server.get("/studio/workflow", name="nested").headers["ETag"].strip('"')
+        assert save(server, "nested", workflow(color), revision).status == 200
+    assert [path.read_text() for path in folder.glob("nested (original *")] == [nested]
+
+
 def test_what_could_not_be_opened_again_is_not_saved(server):
     assert save(server, "broken", {"latentloom": 1, "nodes": {"a": 1}}).status == 400
     assert server.get("/studio/workflow", name="broken").status == 404

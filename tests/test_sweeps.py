@@ -145,7 +145,7 @@ def test_a_bad_row_fails_alone(tmp_path, capsys):
     *cells, grid = map(Image.open, printed.out.splitlines())
     assert [(cell.getpixel((0, 0))[2], cell.width) for cell in cells] == [(1, 8), (1, 9), (3, 8), (3, 9)]
     assert grid.filename.endswith("grid_00001_.png")
-    for part in ("row 2, blank.width 8: node blank", "line 4, column 16", "4 of the 8 runs failed"):
+    for part in ("row 2, blank.color -1, blank.width 8: node blank", "line 4, column 16", "4 of the 8 runs failed"):
         assert part in printed.err
 
 

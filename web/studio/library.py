@@ -14,6 +14,8 @@ from aiohttp import web
 from latentloom.engine import formats, limits
 from latentloom.engine.atomic import replace_file
 from latentloom.engine.errors import BadValue, brief
+from latentloom.engine.formats.native import VERSION_KEY
+from latentloom.engine.formats.nesting import NESTED
 from latentloom.engine.jobs.job import Refused
 from latentloom.web.api.models import Request
 from latentloom.web.site import site_of, with_body
@@ -59,14 +61,14 @@ async def save_workflow(request: web.Request) -> web.Response:
     site, path = site_of(request), _path(request)
 
     def save(saving: Saving) -> str:
-        formats.read(
-            saving.workflow, site.registry, site.folders.workflows
-        )  # it need not run yet, but it must open again
+        formats.read(saving.workflow, site.registry, site.folders.workflows)  # it must open again, if not yet run
         data = (json.dumps(saving.workflow, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
         if len(data) > limits.WORKFLOW_BYTES:
             raise web.HTTPRequestEntityTooLarge(limits.WORKFLOW_BYTES, len(data))
         with _writing:
             _expect(path, saving.replaces)
+            if path.exists() and not _opens_whole(old := path.read_bytes()):
+                replace_file(path.with_name(f"{path.stem} (original {_digest(old)[:6]}).json"), old)
             replace_file(path, data)
         return _digest(data)
 
@@ -82,6 +84,14 @@ async def delete_workflow(request: web.Request) -> web.Response:
 
     await asyncio.to_thread(delete, _path(request))
     return web.Response(status=204)
+
+
+def _opens_whole(data: bytes) -> bool:
+    """Not so a file of ComfyUI's, or one that uses other workflows as nodes: the editor gets those flattened."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        document = json.loads(data)
+        return VERSION_KEY in document and all(node["type"] != NESTED for node in document["nodes"].values())
+    return False
 
 
 def _expect(path: Path, revision: str | None) -> None:
