@@ -132,7 +132,8 @@ def _in_srgb(image: Image.Image) -> Image.Image:
 
 
 def from_array(pixels: Pixels) -> Image.Image:
-    return Image.fromarray(np.rint(pixels * 255).clip(0, 255).astype(np.uint8))
+    levels = pixels * 255
+    return Image.fromarray(np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8))
 
 
 def encode(image: Image.Image, format_name: str, **options: Any) -> bytes:

@@ -113,3 +113,14 @@ def test_an_upscaling_model_enlarges(session, tmp_path):
         torch.tensor(np.asarray(source) / 255).float().permute(2, 0, 1)[None]
     )
     assert np.abs(np.asarray(result) - whole[0].permute(1, 2, 0).numpy() * 255).mean() < 1
+
+
+@given(st.sampled_from(["nearest-exact", "bilinear", "bicubic"]), *[st.integers(1, 150)] * 4)
+def test_every_quick_way_of_resizing_gives_torchs_result(method, old_height, old_width, height, width):
+    import torch
+
+    from latentloom.diffusion.resizing import resize
+
+    planes = np.random.default_rng(0).random((2, old_height, old_width, 3), np.float32).transpose(0, 3, 1, 2)
+    expected = torch.nn.functional.interpolate(torch.tensor(planes), (height, width), mode=method)
+    assert np.allclose(resize(planes, width, height, method), expected, atol=1e-4)
