@@ -149,7 +149,7 @@ def write_datasets(folder: Path) -> None:
         picture = scene(DRAWINGS[subject], COLOURS[colour], place, dice)
         # Some captions say less, so that a prompt may too.
         said = [part if dice.random() < 0.9 else "" for part in (colour, subject, dice.choice(PLACES[place]))]
-        for name, text in (("plain", caption(*said)), ("wordy", wordy_caption(*said, dice=other_dice))):
+        for name, text in (("plain", caption(*said)), ("wordy", wordy_caption(other_dice, *said))):
             picture.save(folder / name / f"{number:04}.png")
             (folder / name / f"{number:04}.txt").write_text(text, encoding="utf-8")
 

@@ -40,7 +40,7 @@ def caption(colour: str, subject: str, place: str) -> str:
     return " ".join(filter(None, ("an" if colour == "orange" else "a", colour, subject, place)))
 
 
-def wordy_caption(colour: str, subject: str, place: str, dice: Random) -> str:
+def wordy_caption(dice: Random, colour: str, subject: str, place: str) -> str:
     """The same as people type it: in any order, and among words that mean nothing here."""
 
     def filler() -> str:
