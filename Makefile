@@ -7,7 +7,7 @@ export PROMPT
 EDITOR_NPM := LATENTLOOM_PYTHON=$(abspath $(BIN))/python npm --silent --prefix web/editor
 MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: image serve test demo-tests parity lint types docs
+.PHONY: image serve test demo-tests cluster-tests parity lint types docs
 .PHONY: editor editor-checks editor-tests editor-benchmark editor-screenshot
 
 image: $(VENV)/installed
@@ -21,6 +21,9 @@ test: $(VENV)/installed
 
 demo-tests: $(VENV)/installed
 	$(BIN)/pytest -m demo
+
+cluster-tests: $(VENV)/installed
+	$(BIN)/pytest -m cluster
 
 parity: $(VENV)/installed
 	$(BIN)/pytest -m parity $(PARITY)
