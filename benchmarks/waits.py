@@ -86,7 +86,7 @@ def lora(models: Path) -> None:
 
 def previews(models: Path, data: str) -> None:
     import latentloom
-    from latentloom.nodes.custom_sampling import StepReporter
+    from latentloom.nodes.sampling_tasks import StepReporter
 
     seconds, reporting = [], StepReporter.__call__
     StepReporter.__call__ = lambda *step: seconds.append(timed(lambda: reporting(*step)))

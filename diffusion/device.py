@@ -1,6 +1,7 @@
 """Choosing a device and a precision."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import psutil
@@ -12,6 +13,7 @@ from latentloom.diffusion.values import Array
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The memory that a denoiser pass needs for each latent pixel, with room to spare.
 BYTES_PER_LATENT_PIXEL = 100_000
+LATENT_PIXELS_THAT_FILL_A_GPU = 8 * 64 * 64
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,22 @@ class Device:
         """How many latents to denoise at once. A CPU gains nothing from more than fill its caches."""
         pixels = 2 * 96 * 96 if self.target.type == "cpu" else self.memory // 4 // BYTES_PER_LATENT_PIXEL
         return max(1, pixels // latent_pixels)
+
+    def runs_at_once(self, latent_pixels: int) -> int:
+        """How many jobs of this size it pays to sample together."""
+        if self.target.type != "cuda":
+            return 1
+        return max(1, min(LATENT_PIXELS_THAT_FILL_A_GPU, self.batch_limit(1) // 2) // latent_pixels)
+
+    def paced(self, steps: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Stay one step ahead of a GPU: it never idles, and yet progress is true and a cancel is prompt."""
+        last = None
+        for step in steps:
+            if self.target.type == "cuda":
+                before, last = last, torch.cuda.current_stream(self.target).record_event()
+                if before:
+                    before.synchronize()
+            yield step
 
     def fingerprint(self) -> str:
         if self.target.type == "cuda":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from latentloom.diffusion import values
 from latentloom.diffusion.samplers.steps import Noise
 from latentloom.diffusion.values import Latent
 
@@ -24,11 +25,13 @@ def first_noise(shape: Sequence[int], seed: int, batch_index: Sequence[int] | No
     return torch.stack([drawn[index] for index in batch_index])
 
 
-def latent_noise(latent: Latent, seed: int) -> Tensor:
+def latent_noise(latent: Latent, noise: values.Noise) -> Tensor:
+    if not noise.is_added:
+        return torch.zeros(latent.samples.shape)
     if not latent.part_of:
-        return first_noise(latent.samples.shape, seed, latent.batch_index)
+        return first_noise(latent.samples.shape, noise.seed, latent.batch_index)
     place, count = latent.part_of
-    return first_noise((count, *latent.samples.shape[1:]), seed)[place].expand(latent.samples.shape)
+    return first_noise((count, *latent.samples.shape[1:]), noise.seed)[place].expand(latent.samples.shape)
 
 
 def noise_source(
@@ -49,6 +52,6 @@ def noise_source(
     def along_path(sigma: float, target: float) -> Tensor:
         # The tree rounds its ends to six decimals, and then warns that they are not the sigmas.
         with warnings.catch_warnings(action="ignore"):
-            return -path(target, sigma).to(x.device) / math.sqrt(sigma - target)
+            return -path(target, sigma).to(x.device, non_blocking=x.is_cuda) / math.sqrt(sigma - target)
 
     return along_path

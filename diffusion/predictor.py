@@ -1,35 +1,20 @@
-"""The clean latent that a UNet expects under each prompt, with as few passes as their regions allow."""
+"""The clean latent that a denoiser expects under each prompt, with as few passes as their regions allow."""
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from latentloom.diffusion.control import Controls
-from latentloom.diffusion.free_u import free_u
 from latentloom.diffusion.noise_levels import NoiseLevels
+from latentloom.diffusion.passes import Passes, Placed, Row
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.sharing import Projections, prompt_readers, remembered, shared_start
-from latentloom.diffusion.text import stacked
+from latentloom.diffusion.unet_pass import UnetPasses
 from latentloom.diffusion.values import Control, Model
 
 # Prompts of different lengths share a pass if repeating them to a common length costs at most this factor.
 MOST_REPEATS = 4
-TOKENS_REMEMBERED = 8 * 77  # with their keys and values, which for SDXL take 0.7 MB a token
-
-
-class Placed(NamedTuple):
-    """A region, with its tensors on the device."""
-
-    prompt: int
-    region: Region
-    weight: Tensor
-    context: Tensor
-    extras: dict[str, Tensor]
-    reference: Tensor | None
 
 
 class Predictor:
@@ -37,10 +22,8 @@ class Predictor:
         self, residency: Residency, model: Model, levels: NoiseLevels, prompts: Sequence[Sequence[Region]]
     ) -> None:
         self.model, self.levels, self.device, self.prompt_count = model, levels, residency.device, len(prompts)
-        self.unet, self.controls = residency.module(model.network), Controls(residency)
+        self.passes: Passes = UnetPasses(residency, model)
         self.placed = [self._place(index, region) for index, regions in enumerate(prompts) for region in regions]
-        self.readers, self.projections = prompt_readers(self.unet), dict[tuple[int, ...], Projections]()
-        self.room = TOKENS_REMEMBERED
 
     def __call__(self, x: Tensor, sigma: float) -> list[Tensor]:
         """Where regions overlap, the weighted mean; where there is none, zero."""
@@ -86,50 +69,13 @@ class Predictor:
         noisy = torch.stack([x[..., *part.region.window] for part in group])
         timestep = self.levels.timestep(sigma)
         into, skip, out = _coefficients(self.model.training.prediction, sigma, timestep)
-        rows = [(region, picture) for region in range(len(group)) for picture in range(len(x))]
+        rows = [Row(part, picture) for part in group for picture in range(len(x))]
         limit = self.device.batch_limit(noisy.shape[-2] * noisy.shape[-1])
-        with free_u(self.unet, self.model.free_u):
-            outputs = [
-                self._pass(
-                    self.device.place(latents * into),
-                    timestep,
-                    [(group[r], p) for r, p in rows[i * limit :][:limit]],
-                    controls,
-                )
-                for i, latents in enumerate(noisy.flatten(0, 1).split(limit))
-            ]
+        outputs = [
+            self.passes(self.device.place(latents * into), timestep, rows[index * limit :][:limit], controls)
+            for index, latents in enumerate(noisy.flatten(0, 1).split(limit))
+        ]
         return noisy * skip + torch.cat(outputs).float().view_as(noisy) * out
-
-    def _pass(self, x: Tensor, timestep: float, rows: list[tuple[Placed, int]], controls: list[Control]) -> Tensor:
-        inputs: dict[str, Any] = {
-            "timestep": timestep,
-            "encoder_hidden_states": stacked([part.context for part, _ in rows]),
-            "added_cond_kwargs": {
-                name: torch.cat([part.extras[name] for part, _ in rows]) for name in rows[0][0].extras
-            },
-        }
-        residuals = self.controls.residuals(controls, [picture for _, picture in rows], x, inputs)
-        if references := [part.reference[picture] for part, picture in rows if part.reference is not None]:
-            x = self.device.place(torch.cat([x, torch.stack(references)], 1))
-        prompts = tuple(id(part) for part, _ in rows)
-        if (
-            prompts not in self.projections
-            and (tokens := inputs["encoder_hidden_states"].shape[:2].numel()) <= self.room
-        ):
-            self.projections[prompts], self.room = {}, self.room - tokens
-        known = self.projections.get(prompts)
-        with (
-            shared_start(self.unet, 1 if references else _copies(rows)),
-            remembered([] if known is None else self.readers, {} if known is None else known),
-        ):
-            return self.unet(x, **inputs, **residuals, return_dict=False)[0]
-
-
-def _copies(rows: list[tuple[Placed, int]]) -> int:
-    """How many times over the rows are the same latents."""
-    latents = [(part.region.window, picture) for part, picture in rows]
-    copies = latents.count(latents[0])
-    return copies if latents == latents[: len(latents) // copies] * copies else 1
 
 
 def _coefficients(prediction: str, sigma: float, timestep: float) -> tuple[float, float, float]:

@@ -71,10 +71,9 @@ class Residency:
         skeleton, dtype = layout_of(new).skeleton, self.device.dtype(new.kind)
         with networks.weights_of(new) as weight:
             for name in sorted({name.rpartition(".")[0] for name in touched}):
-                networks.fill(layer := copy.deepcopy(skeleton.get_submodule(name)), weight, f"{name}.", dtype)
-                module.set_submodule(
-                    name, tuning.prepare(nn.Sequential(layer), self.device.target, dtype).get_submodule("0")
-                )
+                layer = copy.deepcopy(skeleton.get_submodule(name))
+                networks.fill(layer, weight, f"{name}.", dtype)
+                tuning.renew(module, name, layer, self.device.target, dtype)
 
     def _shrink_to(self, size: int) -> None:
         while self._loaded and self.used > size:

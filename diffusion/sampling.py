@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from latentloom.diffusion.arrays import cycled
+from latentloom.diffusion.batching import joined
 from latentloom.diffusion.denoiser import GuidedDenoiser, Inpainting
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.latent_space import from_model, to_model
@@ -16,34 +17,32 @@ from latentloom.diffusion.noise import first_noise, latent_noise, noise_source
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.resizing import resize_mask
 from latentloom.diffusion.samplers import SAMPLERS
-from latentloom.diffusion.values import Array, Guider, Latent, Noise, Sampler
+from latentloom.diffusion.values import Array, Latent, Sampling
 
 # Steps done, steps in all, and a function that gives a rough picture of the result so far.
 OnStep = Callable[[int, int, Callable[[], Array] | None], None]
 
 
 @torch.inference_mode()
-def sample(
-    residency: Residency,
-    guider: Guider,
-    sampler: Sampler,
-    sigmas: Sequence[float],
-    noise: Noise,
-    latent: Latent,
-    on_step: OnStep,
-) -> tuple[Latent, Latent]:
-    """The result, and the last estimate of the clean latent, which differs if the sigmas end above zero."""
-    sigmas = [sigma for sigma, _ in groupby(np.array(sigmas, np.float32).tolist())]  # without steps of no length
+def sample(residency: Residency, runs: Sequence[Sampling], on_step: OnStep) -> list[tuple[Latent, Latent]]:
+    """For each of some alike runs, its result and its last estimate of the clean latent.
+
+    The two differ if the sigmas end above zero.
+    """
+    sampler, (guider, latent) = runs[0].sampler, joined(runs)
+    levels = np.array(runs[0].sigmas.levels, np.float32).tolist()
+    sigmas = [sigma for sigma, _ in groupby(levels)]  # without steps of no length
     if len(sigmas) < 2:
-        return latent, latent
+        return [(run.latent, run.latent) for run in runs]
     model, method, device = guider.model, SAMPLERS[sampler.name], residency.device.target
     original = torch.tensor(to_model(model, latent.samples), device=device)
     count, _, height, width = shape = original.shape
-    start = (latent_noise(latent, noise.seed) if noise.is_added else torch.zeros(shape)).to(device)
+    start = torch.cat([latent_noise(run.latent, run.noise) for run in runs]).to(device)
     inpainting = None
     if latent.noise_mask is not None:
         mask = torch.tensor(cycled(resize_mask(latent.noise_mask, width, height), count)[:, None], device=device)
-        outside = first_noise(shape, (noise.seed + 1) % 2**64).to(device) if method.inpaints_with_next_seed else start
+        next_seed = (runs[0].noise.seed + 1) % 2**64
+        outside = first_noise(shape, next_seed).to(device) if method.inpaints_with_next_seed else start
         inpainting = Inpainting(mask, original, outside, sigmas)
     denoiser = GuidedDenoiser(residency, guider, latent, inpainting, method.needs_unguided)
     # From the top of the schedule the input is all noise, which then stands in for the signal's variance too.
@@ -57,9 +56,16 @@ def sample(
     options, total = {} if sampler.eta is None else {"eta": sampler.eta}, len(sigmas) - 1
     on_step(0, total, None)
     denoiser.latest = x
-    source = noise_source(method.noise, x, sigmas, noise.seed, latent.part_of)
-    for done, stepped in enumerate(method.run(denoiser, x, sigmas, source, **options), 1):
+    sources = [
+        noise_source(method.noise, own, sigmas, run.noise.seed, run.latent.part_of)
+        for run, own in zip(runs, x.chunk(len(runs)), strict=True)
+    ]
+    steps = method.run(denoiser, x, sigmas, lambda *span: torch.cat([source(*span) for source in sources]), **options)
+    for done, stepped in enumerate(residency.device.paced(steps), 1):
         x = stepped
         on_step(min(done, total), total, preview)
-    result, clean = (replace(latent, samples=from_model(model, each.cpu().numpy())) for each in (x, denoiser.latest))
-    return result, clean
+    results, cleans = (np.split(each.cpu().numpy(), len(runs)) for each in (x, denoiser.latest))
+    return [
+        (replace(run.latent, samples=from_model(model, result)), replace(run.latent, samples=from_model(model, clean)))
+        for run, result, clean in zip(runs, results, cleans, strict=True)
+    ]

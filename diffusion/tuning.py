@@ -28,6 +28,11 @@ def prepare(module: nn.Module, target: torch.device, dtype: torch.dtype) -> nn.M
     return module.to(target)
 
 
+def renew(module: nn.Module, name: str, layer: nn.Module, target: torch.device, dtype: torch.dtype) -> None:
+    """Put a plain layer with other weights in the place of one in a prepared module."""
+    module.set_submodule(name, prepare(nn.Sequential(layer), target, dtype).get_submodule("0"))
+
+
 def pack(module: nn.Module, dtype: torch.dtype, block_attention: bool) -> None:
     replace_layers(module, lambda layer: packed.swap(layer, dtype), dtype)
     for layer in module.modules():

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,10 +39,14 @@ def decode(
     if channels != module.config.latent_channels:
         raise ModelError(f"the latent has {channels} channels, but the VAE takes {module.config.latent_channels}")
     tile, overlap = tiles or (side := _tile(residency, height * FACTOR, width * FACTOR), side // 8)
-    apply = _on_device(residency, lambda x: module.decode(x).sample)
+    apply = _on_device(residency, lambda x: _shades(module.decode(x).sample))
     decoded = tiled(apply, latent.samples, tile // FACTOR, overlap // FACTOR, on_progress)
-    decoded[np.isinf(decoded)] = np.nan  # or clipping would hide an overflow
-    return (decoded / 2 + 0.5).clip(0, 1).transpose(0, 2, 3, 1)
+    return decoded.clip(0, 1, out=decoded).transpose(0, 2, 3, 1)
+
+
+def _shades(decoded: Tensor) -> Tensor:
+    """Infinities become NaN, or clipping would hide an overflow."""
+    return (decoded.float() / 2 + 0.5).nan_to_num_(math.nan, math.nan, math.nan)
 
 
 def _tile(residency: Residency, height: int, width: int) -> int:

@@ -77,6 +77,14 @@ class Training:
 
 
 @dataclass(frozen=True)
+class Shortcuts:
+    """The fast mode's settings."""
+
+    deep_every: int = 3  # a UNet's deep features are computed at every so many passes
+    tolerance: float = 0.1  # a transformer's, when its first block's output has changed by this share
+
+
+@dataclass(frozen=True)
 class Model:
     family: str
     network: Network
@@ -84,6 +92,7 @@ class Model:
     free_u: tuple[float, float, float, float] | None = None  # b1, b2, s1, s2
     cfg_rescale: float = 0
     mask_hardness: float = 0  # of differential diffusion
+    shortcuts: Shortcuts | None = None
 
     @property
     def label(self) -> str:
@@ -190,3 +199,14 @@ class Sigmas:
 class Noise:
     seed: int
     is_added: bool = True  # at the start. Ancestral samplers use the seed either way.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """All that decides one run of a sampler."""
+
+    guider: Guider
+    sampler: Sampler
+    sigmas: Sigmas
+    noise: Noise
+    latent: Latent

@@ -5,16 +5,17 @@ import inspect
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType, NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import Choice, File, Flag, Float, Int, Kind, Socket, Text
 
+T = TypeVar("T")
 REQUIRED = inspect.Parameter.empty
 PLAIN_KINDS: dict[object, Kind] = {int: Int(), float: Float(), str: Text(), bool: Flag()}
 
@@ -47,6 +48,24 @@ class Service(ABC):
         return False
 
 
+class Task(ABC, Generic[T]):
+    """What a node returns in place of its result, if that is made sooner together with other jobs' results."""
+
+    @property
+    @abstractmethod
+    def likeness(self) -> Hashable:
+        """Tasks with the same can run together."""
+
+    @property
+    @abstractmethod
+    def room(self) -> int:
+        """How many others it is worth running with this one."""
+
+    @abstractmethod
+    def run(self, others: Sequence[Self]) -> Sequence[T]:
+        """Its own result, and then theirs."""
+
+
 @dataclass(frozen=True)
 class Input:
     kind: Kind
@@ -72,6 +91,7 @@ class NodeType:
     check: Callable[[Mapping[str, Any]], object] | None
     runs_early: bool
     unaffected_by: Mapping[int, tuple[str, ...]]
+    batches_over: tuple[str, ...]
     version: str
 
     @property
@@ -92,8 +112,7 @@ class NodeType:
             return names.index(output.lower()) if output.lower() in names else None
         return output if 0 <= output < len(names) else None
 
-    def call(self, arguments: Mapping[str, object]) -> tuple[Any, ...]:
-        result = self.function(**arguments)
+    def each_output(self, result: Any) -> tuple[Any, ...]:
         return tuple(result) if len(self.outputs) > 1 else (result,)
 
 
@@ -109,18 +128,21 @@ def node(
     runs_early: bool = False,
     unaffected_by: Mapping[int, tuple[str, ...]] | None = None,
     more_inputs: Mapping[str, Input] | None = None,
+    batches_over: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Any]], NodeType]:
     """Declare a node.
 
     `outputs` names the results, which otherwise go by their types. `check` sees the typed-in values during validation,
     and raises ValueError if they do not go together. `runs_early` is for a node that is quick, returns little and may
     find a mistake: it runs before the slow ones. `unaffected_by` lists, for an output's index, the inputs that
-    cannot change it, so that what follows it stays cached. `more_inputs` go to the function's ** parameter.
+    cannot change it, so that what follows it stays cached. `more_inputs` go to the function's ** parameter. A node
+    that returns a `Task` names in `batches_over` the inputs in which the others of a batch may differ from it.
     """
 
     def declare(function: Callable[..., Any]) -> NodeType:
         hints = get_type_hints(function, include_extras=True)
         returns = hints.pop("return")
+        returns = get_args(returns)[0] if get_origin(returns) is Task else returns
         provided = {key: hint for key, hint in hints.items() if _is_provided(hint)}
         inputs = {
             key: _input(_kind(hints[key]), parameter.default)
@@ -142,6 +164,7 @@ def node(
             check,
             runs_early,
             unaffected_by or {},
+            batches_over,
             _version(function),
         )
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from latentloom import reference, wiring
 from latentloom.engine import formats
@@ -82,7 +83,8 @@ def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     for name, option in OPTIONS.items():
         flag = "--" + name.replace("_", "-")
-        shared.add_argument(flag, metavar=option.placeholder, help=f"{option.help} [{variable(name)}]")
+        form: dict[str, Any] = {"metavar": option.placeholder} if option.placeholder else {"action": "store_true"}
+        shared.add_argument(flag, **form, help=f"{option.help} [{variable(name)}]")
     shared.add_argument("--traceback", action="store_true", help="show where an error came from")
     parser = argparse.ArgumentParser("latentloom", description="Stable Diffusion workflows.", parents=[shared])
     parser.add_argument("--version", action="version", version=version("latentloom"))

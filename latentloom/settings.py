@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from configparser import ConfigParser
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -27,6 +28,18 @@ def _size(text: str) -> int:
     return int(float(match[1]) * UNITS[match[2]])
 
 
+def _switch(text: str) -> bool:
+    if (is_on := ConfigParser.BOOLEAN_STATES.get(text.lower())) is None:
+        raise ValueError("write true or false")
+    return is_on
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError("write a whole number, at least 1")
+    return int(text)
+
+
 def _matching(pattern: str, advice: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text.lower()):
@@ -38,7 +51,7 @@ def _matching(pattern: str, advice: str) -> Callable[[str], str]:
 
 class Option(NamedTuple):
     parse: Callable[[str], Any]
-    placeholder: str
+    placeholder: str | None  # a switch has none
     help: str
 
 
@@ -50,6 +63,8 @@ OPTIONS = {
     "plugins": Option(_folder, "DIR", "holds Python files that add nodes"),
     "device": Option(_matching(r"auto|cpu|mps|cuda(:\d+)?", DEVICES), "NAME", DEVICES),
     "precision": Option(_matching("auto|fp32|bf16|fp16", PRECISIONS), "NAME", PRECISIONS),
+    "fast": Option(_switch, None, "sample every model in the fast mode, which changes the pictures a little"),
+    "batch": Option(_count, "N", "the most jobs that a GPU samples together"),
     "memory_cache": Option(_size, "SIZE", "the most memory that cached results take"),
     "disk_cache": Option(_size, "SIZE", "the most disk that cached results take"),
     "model_memory": Option(_size, "SIZE", "the most device memory that loaded models take"),
@@ -71,6 +86,8 @@ class Settings:
     model_memory: int | None = None
     device: str = "auto"
     precision: str = "auto"
+    fast: bool = False
+    batch: int = 8
 
     @classmethod
     def resolve(cls, **given: object) -> Self:

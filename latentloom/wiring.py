@@ -60,7 +60,9 @@ def make_folders(settings: Settings) -> Folders:
 
 def make_executor(settings: Settings) -> Executor:
     results = Cache(settings.data / "cache", settings.memory_cache, settings.disk_cache)
-    runtime = Runtime(settings.device, settings.precision, settings.model_memory, results.disk, build())
+    runtime = Runtime(
+        settings.device, settings.precision, settings.model_memory, results.disk, build(), settings.fast, settings.batch
+    )
     return Executor(results, {Runtime: runtime}, build())
 
 

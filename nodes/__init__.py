@@ -10,6 +10,7 @@ from latentloom.nodes import (
     custom_sampling,
     datasets,
     evaluation,
+    fast,
     image,
     inpainting,
     latent,
@@ -29,6 +30,7 @@ BUILT_IN = registry_of(
     nodes_in(
         loaders,
         model,
+        fast,
         merging,
         prompts,
         conditioning,

@@ -1,18 +1,15 @@
 """A sampling run put together from its parts."""
 
-import math
-import time
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 from latentloom.diffusion import schedules
 from latentloom.diffusion.samplers import SAMPLERS
-from latentloom.diffusion.values import Array, Conditioning, Guider, Latent, Model, Noise, Sampler, Sigmas
-from latentloom.engine import pictures
+from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sampling, Sigmas
 from latentloom.engine.context import Context
 from latentloom.engine.inputs import Choice, Int
-from latentloom.engine.node import node
+from latentloom.engine.node import Task, node
 from latentloom.nodes.runtime import Runtime
+from latentloom.nodes.sampling_tasks import MAY_DIFFER, SamplingTask, both
 from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
 
 SamplerName = Annotated[str, Choice(tuple(SAMPLERS))]
@@ -20,21 +17,9 @@ ScheduleName = Annotated[str, Choice(tuple(schedules.SCHEDULES))]
 
 CATEGORY = "custom sampling"
 RESULTS = ("output", "denoised_output")
-SECONDS_BETWEEN_PREVIEWS = 0.25  # a preview makes a GPU wait
 
 
-class StepReporter:
-    def __init__(self, context: Context) -> None:
-        self.context, self.last_preview = context, -math.inf
-
-    def __call__(self, done: int, total: int, preview: Callable[[], Array] | None) -> None:
-        jpeg = None
-        if preview and (now := time.monotonic()) - self.last_preview > SECONDS_BETWEEN_PREVIEWS:
-            jpeg, self.last_preview = pictures.encode(pictures.from_array(preview()), "JPEG"), now
-        self.context.progress(done, total, jpeg)
-
-
-@node("SamplerCustomAdvanced", category=CATEGORY, outputs=RESULTS)
+@node("SamplerCustomAdvanced", category=CATEGORY, outputs=RESULTS, batches_over=MAY_DIFFER)
 def sampler_custom_advanced(
     noise: Noise,
     guider: Guider,
@@ -43,14 +28,12 @@ def sampler_custom_advanced(
     latent_image: Latent,
     runtime: Runtime,
     context: Context,
-) -> tuple[Latent, Latent]:
+) -> Task[tuple[Latent, Latent]]:
     """Sample. The second result is the last guess at the clean latent."""
-    from latentloom.diffusion.sampling import sample
-
-    return sample(runtime.residency, guider, sampler, sigmas.levels, noise, latent_image, StepReporter(context))
+    return SamplingTask(Sampling(guider, sampler, sigmas, noise, latent_image), both, runtime, context)
 
 
-@node("SamplerCustom", category=CATEGORY, outputs=RESULTS)
+@node("SamplerCustom", category=CATEGORY, outputs=RESULTS, batches_over=MAY_DIFFER)
 def sampler_custom(
     *,
     model: Model,
@@ -64,10 +47,10 @@ def sampler_custom(
     latent_image: Latent,
     runtime: Runtime,
     context: Context,
-) -> tuple[Latent, Latent]:
+) -> Task[tuple[Latent, Latent]]:
     """The same, with the noise and the guidance set here."""
     noise, guider = Noise(noise_seed, add_noise), Guider(model, (positive, negative), (cfg,))
-    return sampler_custom_advanced.function(noise, guider, sampler, sigmas, latent_image, runtime, context)
+    return SamplingTask(Sampling(guider, sampler, sigmas, noise, latent_image), both, runtime, context)
 
 
 @node("RandomNoise", category=CATEGORY)

@@ -23,7 +23,10 @@ VARIABLES_THAT_STEER_TORCH = ("ATEN_", "CUDA_", "DNNL_", "HIP_", "MKL_", "OMP_",
 
 
 class Runtime(Service):
-    def __init__(self, device: str, precision: str, budget: int | None, memo: DiskTier, build: str) -> None:
+    def __init__(
+        self, device: str, precision: str, budget: int | None, memo: DiskTier, build: str, is_fast: bool, batch: int
+    ) -> None:
+        self.is_fast, self.batch = is_fast, batch
         self._wanted, self._budget, self._memo, self._build = (device, precision), budget, memo, build
 
     @cached_property
@@ -42,6 +45,9 @@ class Runtime(Service):
         return Residency(self.device, self._budget)
 
     def fingerprint(self) -> str:
+        return self._device_fingerprint() + " fast" * self.is_fast
+
+    def _device_fingerprint(self) -> str:
         """Only torch can say what "auto" comes to, so its answer is kept for as long as the circumstances last."""
         if "torch" in sys.modules and "device" in vars(self):
             return self.device.fingerprint()

@@ -4,18 +4,19 @@ from typing import Annotated, Literal
 
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import sigmas_for
-from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sigmas
+from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sampling, Sigmas
 from latentloom.engine.context import Context
 from latentloom.engine.inputs import Int
-from latentloom.engine.node import node
-from latentloom.nodes.custom_sampling import SamplerName, ScheduleName, sampler_custom_advanced
+from latentloom.engine.node import Task, node
+from latentloom.nodes.custom_sampling import SamplerName, ScheduleName
 from latentloom.nodes.runtime import Runtime
+from latentloom.nodes.sampling_tasks import MAY_DIFFER, SamplingTask, result_only
 from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
 
 Step = Annotated[int, Int(0, 10000)]
 
 
-@node("KSampler", category="sampling")
+@node("KSampler", category="sampling", batches_over=MAY_DIFFER)
 def k_sampler(
     *,
     model: Model,
@@ -30,14 +31,14 @@ def k_sampler(
     denoise: Fraction = 1.0,
     runtime: Runtime,
     context: Context,
-) -> Latent:
+) -> Task[Latent]:
     """Add noise to a latent and remove it again, guided toward one prompt and away from the other."""
     sigmas = Sigmas(_sigmas(model, sampler_name, scheduler, steps, denoise))
     guider, sampler = Guider(model, (positive, negative), (cfg,)), Sampler(sampler_name)
-    return sampler_custom_advanced.function(Noise(seed), guider, sampler, sigmas, latent_image, runtime, context)[0]
+    return SamplingTask(Sampling(guider, sampler, sigmas, Noise(seed), latent_image), result_only, runtime, context)
 
 
-@node("KSamplerAdvanced", category="sampling")
+@node("KSamplerAdvanced", category="sampling", batches_over=MAY_DIFFER)
 def k_sampler_advanced(
     *,
     model: Model,
@@ -55,14 +56,13 @@ def k_sampler_advanced(
     return_with_leftover_noise: Literal["disable", "enable"] = "disable",
     runtime: Runtime,
     context: Context,
-) -> Latent:
+) -> Task[Latent]:
     """Run some of a schedule's steps, so that another sampler or model can take over."""
     levels = _sigmas(model, sampler_name, scheduler, steps, 1)[: end_at_step + 1]
     sigmas = Sigmas((levels if return_with_leftover_noise == "enable" else (*levels[:-1], 0.0))[start_at_step:])
     noise, guider = Noise(noise_seed, add_noise == "enable"), Guider(model, (positive, negative), (cfg,))
-    return sampler_custom_advanced.function(
-        noise, guider, Sampler(sampler_name), sigmas, latent_image, runtime, context
-    )[0]
+    sampling = Sampling(guider, Sampler(sampler_name), sigmas, noise, latent_image)
+    return SamplingTask(sampling, result_only, runtime, context)
 
 
 def _sigmas(model: Model, sampler: str, schedule: str, steps: int, denoise: float) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 
 from latentloom.diffusion.training.values import Dataset, DatasetLatents, DatasetTexts, Losses, TrainingPlan, Weights
-from latentloom.diffusion.values import Clip, Latent, Model, Vae
+from latentloom.diffusion.values import Clip, Latent, Model, Noise, Vae
 from latentloom.engine.context import Context
 from latentloom.engine.inputs import File, Float, Int
 from latentloom.engine.node import node
@@ -177,7 +177,7 @@ def forward_diffusion(
     from latentloom.diffusion.noise_levels import levels_of
 
     sigma = levels_of(model.training).at_fraction(min(max(1 - timestep / 999, 1e-9), 1 - 1e-9))
-    noise = latent_noise(samples, seed).numpy()
+    noise = latent_noise(samples, Noise(seed)).numpy()
     unscaled = to_model(model, samples.samples) + sigma * noise
     noisy = unscaled / (1 + sigma**2) ** 0.5
     return replace(samples, samples=from_model(model, noisy)), replace(samples, samples=from_model(model, unscaled))

@@ -257,7 +257,6 @@ def test_sdxl_blocks_are_set_by_their_dotted_names(studio, toolbox):
 
 @pytest.mark.parametrize(("name", "batch_size"), [("tiny", 1), ("tiny", 3), ("sd2", 2), ("xl", 1), ("inpaint", 1)])
 def test_shared_work_changes_no_result(studio, monkeypatch, name, batch_size):
-    from latentloom.diffusion import predictor
 
     def painted():
         studio.executor.cache.memory.clear()
@@ -266,6 +265,6 @@ def test_shared_work_changes_no_result(studio, monkeypatch, name, batch_size):
         return np.stack(studio.run(template("txt2img"), **inputs)).astype(int)
 
     shared = painted()
-    monkeypatch.setattr(predictor, "TOKENS_REMEMBERED", 0)
-    monkeypatch.setattr(predictor, "_copies", lambda rows: 1)
+    monkeypatch.setattr(unet_pass, "TOKENS_REMEMBERED", 0)
+    monkeypatch.setattr(unet_pass, "_copies", lambda rows: 1)
     assert np.abs(shared - painted()).max() <= 1
