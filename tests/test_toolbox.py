@@ -257,6 +257,7 @@ def test_sdxl_blocks_are_set_by_their_dotted_names(studio, toolbox):
 
 @pytest.mark.parametrize(("name", "batch_size"), [("tiny", 1), ("tiny", 3), ("sd2", 2), ("xl", 1), ("inpaint", 1)])
 def test_shared_work_changes_no_result(studio, monkeypatch, name, batch_size):
+    from latentloom.diffusion import unet_pass
 
     def painted():
         studio.executor.cache.memory.clear()
