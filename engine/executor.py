@@ -66,25 +66,44 @@ class Executor:
         `upcoming` gives the plans of the jobs that follow. Where it pays, their tasks are run in one batch with ours,
         and they find the results in the cache.
         """
+        return self.start(plan, listener, is_cancelled, extra_metadata, upcoming)()
+
+    def start(
+        self,
+        plan: Plan,
+        listener: Listener = lambda event: None,
+        is_cancelled: Callable[[], bool] = lambda: False,
+        extra_metadata: Mapping[str, object] | None = None,
+        upcoming: Callable[[], Iterable[Plan]] = tuple,
+    ) -> Callable[[], dict[str, Saved]]:
+        """Run all but the last steps that only write files. Any thread may call what it returns, to finish."""
         program, saved = plan.program, {}
         run = Evaluation(plan, self.cache, self.services, listener, is_cancelled, extra_metadata or {})
         names = {of: name for name, of in program.graph.outputs.items()}
         types = {step.id: step.type.name for step in program.steps.values()}
+
+        def take(steps: list[Step]) -> dict[str, Saved]:
+            for step in steps:
+                if is_cancelled():
+                    raise Cancelled
+                listener(NodeStarted(step.id))
+                start = time.perf_counter()
+                if isinstance(value := run.call(step), Task):
+                    with blaming(step):
+                        value = run_in_batch(Member(run, step, value), upcoming)
+                seconds = time.perf_counter() - start
+                run.keep(step, value, seconds)
+                if step.type.is_output:
+                    saved[step.id] = replace(value, name=names.get(step.id))
+                listener(NodeFinished(step.id, seconds, saved.get(step.id)))
+            return saved
+
         listener(Planned(tuple(plan.cached), tuple(step.id for step in plan.to_run), types))
-        for step in plan.to_run:
-            if is_cancelled():
-                raise Cancelled
-            listener(NodeStarted(step.id))
-            start = time.perf_counter()
-            if isinstance(value := run.call(step), Task):
-                with blaming(step):
-                    value = run_in_batch(Member(run, step, value), upcoming)
-            seconds = time.perf_counter() - start
-            run.keep(step, value, seconds)
-            if step.type.is_output:
-                saved[step.id] = replace(value, name=names.get(step.id))
-            listener(NodeFinished(step.id, seconds, saved.get(step.id)))
-        return saved
+        cut = max(
+            (n for n, step in enumerate(plan.to_run, 1) if step.type.services or not step.type.is_output), default=0
+        )
+        take(plan.to_run[:cut])
+        return lambda: take(plan.to_run[cut:])
 
     def release(self) -> None:
         self.cache.memory.clear()

@@ -17,7 +17,7 @@ TOKEN = re.compile(r"%([^%]+)%")
 def with_parsed_values(graph: Graph, registry: Registry) -> Graph:
     """With numbers and flags that came as text in their own types."""
     nodes = dict(graph.nodes)
-    for (key, name), kind, value in _literals(graph, registry):
+    for (key, name), kind, value in literals(graph, registry):
         if isinstance(value, str) and (parsed := kind.parsed(value)) is not value:
             nodes[key] = replace(nodes[key], inputs={**nodes[key].inputs, name: parsed})
     return replace(graph, nodes=nodes)
@@ -26,7 +26,7 @@ def with_parsed_values(graph: Graph, registry: Registry) -> Graph:
 def filled_in(graph: Graph, registry: Registry) -> Graph:
     """With each {a|b} chosen by the workflow's seeds, and each %NODE.INPUT% in a file prefix replaced."""
     seeds, prompts, prefixes = set(), [], []
-    for target, kind, value in _literals(graph, registry):
+    for target, kind, value in literals(graph, registry):
         if isinstance(kind, Int) and kind.is_seed and not graph.nodes[target.node].mode:
             seeds.add(str(value).removesuffix(".0"))
         elif isinstance(value, str) and len(value) <= limits.TEXT_CHARACTERS:
@@ -59,11 +59,11 @@ def filled_in(graph: Graph, registry: Registry) -> Graph:
 
 def tokens_in(graph: Graph, registry: Registry) -> list[Target]:
     """The inputs that file prefixes quote."""
-    prefixes = (str(value) for _, kind, value in _literals(graph, registry) if isinstance(kind, Prefix))
+    prefixes = (str(value) for _, kind, value in literals(graph, registry) if isinstance(kind, Prefix))
     return [Target.parse(token, graph.nodes) for prefix in prefixes for token in TOKEN.findall(prefix)]
 
 
-def _literals(graph: Graph, registry: Registry) -> Iterator[tuple[Target, Kind, object]]:
+def literals(graph: Graph, registry: Registry) -> Iterator[tuple[Target, Kind, object]]:
     for node_id, node in graph.nodes.items():
         declared = registry[node.type].inputs if node.type in registry else {}
         for name, value in _with_defaults(node, registry).items():
