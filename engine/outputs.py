@@ -4,7 +4,7 @@ import os
 import re
 from datetime import datetime
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from latentloom.engine.atomic import create_file
 from latentloom.engine.errors import BadValue, brief
@@ -14,6 +14,7 @@ from latentloom.engine.inputs import Text
 
 DATE_FIELDS = {"year": "yyyy", "month": "MM", "day": "dd", "hour": "hh", "minute": "mm", "second": "ss"}
 LONGEST_STEM_BYTES = 230
+NUMBERED = re.compile(r"(.*)_(\d{1,9})_(\.\w+)")
 
 
 class Prefix(Text):
@@ -76,6 +77,14 @@ def save(folders: Folders, folder_name: str, prefix: str, suffix: str, data: byt
     return SavedFile(name, "/".join(folder.relative_to(root).parts), folder_name)
 
 
+def reserve_like(folders: Folders, file: SavedFile) -> SavedFile:
+    """An empty file with the prefix and suffix of one that was saved elsewhere, under the next number here."""
+    numbered, name = NUMBERED.fullmatch(file.filename), PurePosixPath(file.filename)
+    stem, suffix = (numbered[1], numbered[3]) if numbered else (name.stem, name.suffix)
+    folder_name = "temp" if file.type == "temp" else "output"
+    return save(folders, folder_name, f"{file.subfolder or '.'}/{stem}", suffix, b"")
+
+
 def path_of(folders: Folders, file: SavedFile) -> Path:
     return inside(inside(folders.root(file.type), file.subfolder), file.filename)
 
@@ -83,5 +92,5 @@ def path_of(folders: Folders, file: SavedFile) -> Path:
 @lru_cache(maxsize=64)
 def _highest_numbers(folder: Path) -> dict[str, int]:
     """By stem. `save` keeps it up to date, so that a large folder is listed only once."""
-    matches = (re.fullmatch(r"(.*)_(\d{1,9})_\.\w+", name) for name in os.listdir(folder))  # noqa: PTH208
+    matches = map(NUMBERED.fullmatch, os.listdir(folder))  # noqa: PTH208
     return dict(sorted((match[1], int(match[2])) for match in matches if match))

@@ -1,7 +1,7 @@
 """A run's events on the terminal."""
 
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -15,15 +15,16 @@ BAR = "{desc} {percentage:3.0f}% |{bar}| {n}/{total}, {remaining} left{postfix}"
 class TerminalProgress:
     """Paths of saved files go to standard output, for scripts; everything else to standard error."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, prefix: str = "") -> None:
+        self.program, self.prefix = program, prefix
         self.bar: tqdm[Any] | None = None
 
     def __call__(self, event: Event) -> None:
         match event:
             case Planned(cached, to_run):
-                print(f"{len(to_run)} to run, {len(cached)} cached", file=sys.stderr)
-            case NodeStarted(node) if sys.stderr.isatty():
+                self.close()  # a lost worker's
+                _say(f"{self.prefix}{len(to_run)} to run, {len(cached)} cached", sys.stderr)
+            case NodeStarted(node) if sys.stderr.isatty() and not self.prefix:
                 print(f"{self.label(node)} ...", end="\r", file=sys.stderr)
             case Progress(node, done, total, _, loss):
                 if self.bar is None:
@@ -33,14 +34,20 @@ class TerminalProgress:
                 self.bar.update(done - self.bar.n)
             case NodeFinished(node, seconds, saved):
                 self.close()
-                print(f"{self.label(node)} {seconds:.2f} s", file=sys.stderr)
+                _say(f"{self.label(node)} {seconds:.2f} s", sys.stderr)
                 for file in saved.files if saved else ():
-                    print(outputs.path_of(self.program.folders, file), flush=True)
+                    _say(outputs.path_of(self.program.folders, file), sys.stdout)
 
     def label(self, node: str) -> str:
-        return f"{node} ({self.program.steps[node].type.name})"
+        return f"{self.prefix}{node} ({self.program.steps[node].type.name})"
 
     def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
             self.bar = None
+
+
+def _say(line: object, stream: TextIO) -> None:
+    """Above the bars of the runs that overlap this one."""
+    with tqdm.external_write_mode(stream):
+        print(line, file=stream, flush=True)

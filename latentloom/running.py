@@ -2,13 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from latentloom.engine import pictures, sweeps
 from latentloom.engine.errors import LatentloomError
-from latentloom.engine.events import Saved
 from latentloom.engine.validation import Program
 from latentloom.progress import TerminalProgress
 from latentloom.session import Rows, Session
@@ -17,11 +16,19 @@ from latentloom.settings import Settings
 
 def run(arguments: argparse.Namespace, settings: Settings) -> None:
     """run a workflow and save its pictures"""
-    session = Session(settings)
-    if not (arguments.sweep or arguments.rows or arguments.each):
+    with Session(settings) as session:
+        if arguments.sweep or arguments.rows or arguments.each:
+            _run_many(session, arguments)
+            return
         _mention_downloads([program := session.validate(arguments.file, dict(arguments.set))])
-        _run_once(session, program, arguments.dry_run)
-        return
+        if arguments.dry_run:
+            _explain(session, program)
+            return
+        with closing(TerminalProgress(program)) as progress:
+            session.execute(program, progress)
+
+
+def _run_many(session: Session, arguments: argparse.Namespace) -> None:
     if len(over := dict(arguments.sweep)) < len(arguments.sweep):
         raise LatentloomError("an input is swept twice; give all its values at once, with commas")
     chosen = _pictures_in(arguments.each[1]) if arguments.each else []
@@ -32,22 +39,34 @@ def run(arguments: argparse.Namespace, settings: Settings) -> None:
     def label(place: sweeps.Values) -> str:
         return sweeps.label({**place, sweeps.ROW: chosen[int(str(place[sweeps.ROW])) - 1].name} if chosen else place)
 
-    def run_cell(cell: sweeps.Cell, program: Program) -> Mapping[str, Saved]:
-        print(f"{label(cell.place)}:", file=sys.stdout if arguments.dry_run else sys.stderr)
-        return _run_once(session, program, arguments.dry_run)
-
     for cell in (cell for cell in cells if cell.error):
         print(f"skipping {label(cell.place)}: {cell.error}", file=sys.stderr)
-    results = session.run_cells(cells, run_cell)
+    if arguments.dry_run:
+        for index, program in sweeps.running_order(cells):
+            print(f"{label(cells[index].place)}:")
+            _explain(session, program)
+        _raise_failures([(label(cell.place), cell.error) for cell in cells])
+        return
+    with ExitStack() as displays:
+
+        def follow(cell: sweeps.Cell, program: Program) -> TerminalProgress:
+            return displays.enter_context(closing(TerminalProgress(program, f"{label(cell.place)}: ")))
+
+        results = session.run_cells(cells, follow)
     if (arguments.sweep or arguments.rows) and (grid := session.save_grid(axes, results)):
         print(grid)
-    if failures := [f"{label(result.values)}: {result.error}" for result in results if result.error]:
-        raise LatentloomError("\n".join([*failures, f"{len(failures)} of the {len(results)} runs failed"]))
+    _raise_failures([(label(result.values), result.error) for result in results])
+
+
+def _raise_failures(runs: list[tuple[str, LatentloomError | None]]) -> None:
+    if failures := [f"{label}: {error}" for label, error in runs if error]:
+        raise LatentloomError("\n".join([*failures, f"{len(failures)} of the {len(runs)} runs failed"]))
 
 
 def validate(arguments: argparse.Namespace, settings: Settings) -> None:
     """check a workflow without running it"""
-    _mention_downloads([program := Session(settings).validate(arguments.file, dict(arguments.set))])
+    with Session(settings) as session:
+        _mention_downloads([program := session.validate(arguments.file, dict(arguments.set))])
     print(f"{arguments.file} is valid: its outputs need {len(program.steps)} nodes")
 
 
@@ -60,13 +79,9 @@ def _pictures_in(folder: str) -> list[Path]:
     return chosen
 
 
-def _run_once(session: Session, program: Program, is_dry: bool) -> Mapping[str, Saved]:
-    if is_dry:
-        for verdict in session.explain(program):
-            print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
-        return {}
-    with closing(TerminalProgress(program)) as progress:
-        return session.execute(program, progress)
+def _explain(session: Session, program: Program) -> None:
+    for verdict in session.explain(program):
+        print(f"{'run ' if verdict.runs else 'skip'}  {verdict.node} ({verdict.node_type}): {verdict.reason}")
 
 
 def _mention_downloads(programs: Iterable[Program]) -> None:

@@ -1,14 +1,15 @@
 """Starting the server."""
 
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
-from latentloom import wiring
+from latentloom import pools, wiring
 from latentloom.diffusion import prompt
 from latentloom.diffusion.families.sdxl import CLIP_G
 from latentloom.diffusion.header import is_pickle, read_shapes, under
 from latentloom.diffusion.values import WeightsFile
+from latentloom.engine.jobs.cluster_folders import HostFolders
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.jobs.store import Store
 from latentloom.nodes.catalogue import CATALOGUE
@@ -19,9 +20,11 @@ from latentloom.web.site import Site
 
 def serve(settings: Settings, host: str, port: int, token: str, previews: bool) -> None:
     with closing(server.listen(host, port, token)) as listener, closing(Store(settings.data / "jobs.db")) as store:
-        jobs = JobService(store, partial(wiring.make_worker, settings))
+        jobs, pool = JobService(store), pools.make_pool(settings, wiring.make_folders)
         registry, folders = wiring.make_registry(settings), wiring.make_folders(settings)
-        server.run(Site(jobs, registry, folders, CATALOGUE, token, previews, _count_tokens, _is_sdxl), listener)
+        if settings.ray:
+            folders = HostFolders.around(folders, stock=lambda: jobs.crew.stock)
+        server.run(Site(jobs, pool, registry, folders, CATALOGUE, token, previews, _count_tokens, _is_sdxl), listener)
 
 
 @lru_cache(maxsize=1024)

@@ -56,6 +56,7 @@ class Option(NamedTuple):
 
 
 DEVICES, PRECISIONS = "auto, cpu, cuda, cuda:N or mps", "auto, fp32, bf16 or fp16"
+ADDRESSES = "HOST:PORT, or auto for the one that this machine has joined"
 OPTIONS = {
     "data": Option(_folder, "DIR", "holds the cache, uploads, outputs and job database"),
     "models": Option(_folder, "DIR", "holds checkpoints/ and the other folders of ComfyUI's layout"),
@@ -65,6 +66,8 @@ OPTIONS = {
     "precision": Option(_matching("auto|fp32|bf16|fp16", PRECISIONS), "NAME", PRECISIONS),
     "fast": Option(_switch, None, "sample every model in the fast mode, which changes the pictures a little"),
     "batch": Option(_count, "N", "the most jobs that a GPU samples together"),
+    "workers": Option(_count, "N", "how many jobs run at once; on a cluster, the most that do"),
+    "ray": Option(_matching(r"auto|[\w.-]+:\d+|\[[\da-f:]+]:\d+", ADDRESSES), "ADDRESS", f"a Ray cluster: {ADDRESSES}"),
     "memory_cache": Option(_size, "SIZE", "the most memory that cached results take"),
     "disk_cache": Option(_size, "SIZE", "the most disk that cached results take"),
     "model_memory": Option(_size, "SIZE", "the most device memory that loaded models take"),
@@ -88,6 +91,8 @@ class Settings:
     precision: str = "auto"
     fast: bool = False
     batch: int = 8
+    workers: int | None = None
+    ray: str | None = None
 
     @classmethod
     def resolve(cls, **given: object) -> Self:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -10,11 +11,10 @@ from latentloom import diffusion, engine, nodes
 from latentloom.engine.cache import Cache
 from latentloom.engine.executor import Executor
 from latentloom.engine.folders import Folders
-from latentloom.engine.jobs.worker import Worker
 from latentloom.engine.keys import content_digest, digest
 from latentloom.engine.node import NodeType
 from latentloom.engine.plugins import with_plugins
-from latentloom.nodes.catalogue import from_catalogue
+from latentloom.nodes.catalogue import from_catalogue, from_catalogue_or_hub
 from latentloom.nodes.runtime import Runtime
 from latentloom.settings import Settings
 
@@ -58,14 +58,14 @@ def make_folders(settings: Settings) -> Folders:
     return Folders(settings.models, settings.data, settings.output, from_catalogue)
 
 
+def make_owners_folders(settings: Settings) -> Folders:
+    """For the person at the keyboard, who may name any model on the Hub."""
+    return replace(make_folders(settings), downloadable=from_catalogue_or_hub)
+
+
 def make_executor(settings: Settings) -> Executor:
     results = Cache(settings.data / "cache", settings.memory_cache, settings.disk_cache)
     runtime = Runtime(
         settings.device, settings.precision, settings.model_memory, results.disk, build(), settings.fast, settings.batch
     )
     return Executor(results, {Runtime: runtime}, build())
-
-
-def make_worker(settings: Settings) -> Worker:
-    calm_the_collector()
-    return Worker(make_registry(settings), make_folders(settings), make_executor(settings))

@@ -4,7 +4,6 @@ import random
 import sqlite3
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -12,13 +11,13 @@ import pytest
 from helpers import ROOT, plain
 from servers import until, via
 
-from latentloom import LatentloomError, Settings, wiring
+from latentloom import LatentloomError, Settings, pools, wiring
 from latentloom.engine import limits
 from latentloom.engine.jobs import service
 from latentloom.engine.jobs.job import Job, Order, Refused, State
+from latentloom.engine.jobs.orders import order_for
 from latentloom.engine.jobs.store import Store
 from latentloom.session import Session
-from latentloom.web.site import order_for
 
 ORDER = Order("{}", "{}", "[]")
 
@@ -112,8 +111,8 @@ def test_a_node_that_ignores_a_cancel_is_stopped(tmp_path, monkeypatch):
     settings = Settings.resolve(data=tmp_path, plugins=Path(__file__).parent / "plugins")
 
     async def cancel_it():
-        jobs = service.JobService(Store(tmp_path / "jobs.db"), partial(wiring.make_worker, settings))
-        supervising = asyncio.create_task(jobs.supervise())
+        jobs = service.JobService(Store(tmp_path / "jobs.db"))
+        supervising = asyncio.ensure_future(pools.make_pool(settings, wiring.make_folders)(jobs))
         job = jobs.submit(Job(), order_for(Session(settings).validate(via("Misbehave", how="hang"))))
         while not (tmp_path / "attempts").exists():
             await asyncio.sleep(0.01)
@@ -132,7 +131,7 @@ def test_a_second_server_on_the_same_data_is_refused(own_server):
 
 def test_a_full_queue_and_a_full_database_refuse_and_lose_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "QUEUED_JOBS", 2)
-    jobs = service.JobService(store := Store(tmp_path / "jobs.db"), None)
+    jobs = service.JobService(store := Store(tmp_path / "jobs.db"))
     first = jobs.submit(Job(), ORDER)
     store._database.execute("PRAGMA max_page_count = 1")
     with pytest.raises(Refused, match="disk is full"):

@@ -55,7 +55,7 @@ def test_shared_work_runs_once_and_models_are_not_swapped(studio):
     over = {"seed": "1..2", "prompt": ["a fox", "a cat"], "checkpoint": ["tiny.safetensors", "other.safetensors"]}
     _, cells = studio.cells(TXT2IMG, SMALL | {"steps": 1}, over, None)
     order, events = [], []
-    studio.run_cells(cells, lambda cell, program: order.append(cell.place) or studio.execute(program, events.append))
+    studio.run_cells(cells, lambda cell, program: order.append(cell.place) or events.append)
     assert [place["checkpoint"][0] for place in order] == list("ttttoooo")
     ran = [event.node for event in events if isinstance(event, NodeFinished)]
     assert [ran.count(node) for node in ("negative", "positive", "sampler")] == [2, 4, 8]

@@ -55,7 +55,7 @@ async def _supervising(app: web.Application) -> AsyncIterator[None]:
             log.critical("The job service stopped.", exc_info=task.exception())
             os.kill(os.getpid(), signal.SIGTERM)
 
-    task = asyncio.create_task(app[SITE].jobs.supervise())
+    task = asyncio.ensure_future(app[SITE].pool(app[SITE].jobs))
     task.add_done_callback(stop_if_broken)
     yield
     task.cancel()

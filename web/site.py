@@ -4,19 +4,17 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aiohttp import web
 from pydantic import BaseModel
 
 from latentloom.engine import limits
 from latentloom.engine.folders import Folders, Offer
-from latentloom.engine.formats import comfy_api, native, strict_json
+from latentloom.engine.formats import strict_json
 from latentloom.engine.inputs import File, Folder
-from latentloom.engine.jobs.job import Order
-from latentloom.engine.jobs.service import JobService
+from latentloom.engine.jobs.service import JobService, Pool
 from latentloom.engine.node import Registry
-from latentloom.engine.validation import Program
 
 T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)
@@ -27,6 +25,7 @@ LARGEST_BODY_HANDLED_INLINE = 32 << 10
 @dataclass(frozen=True)
 class Site:
     jobs: JobService
+    pool: Pool
     registry: Registry
     folders: Folders
     catalogue: Mapping[str, Mapping[str, Offer]]  # the files that a job may download, by folder
@@ -61,10 +60,3 @@ async def body(request: web.Request, model: type[Body]) -> Body:
 async def with_body(request: web.Request, model: type[Body], use: Callable[[Body], T]) -> T:
     """`use` runs in a thread, since checking even a small workflow may mean searching a large folder."""
     return await asyncio.to_thread(use, await body(request, model))
-
-
-def order_for(
-    program: Program, prompt: Mapping[str, Any] | None = None, extra: Mapping[str, Any] | None = None
-) -> Order:
-    documents = native.write(program.graph), prompt or comfy_api.write(program), program.outputs, extra or {}
-    return Order(*map(strict_json.standard, documents))

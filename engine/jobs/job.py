@@ -38,6 +38,7 @@ class Order:
     prompt: str  # the same in ComfyUI's
     outputs: str  # the ids of its output nodes
     extra: str = "{}"  # ComfyUI's extra_data
+    needs: str = field(default="{}", compare=False)  # a Needs, which follows from the workflow and the folders
 
 
 @dataclass(frozen=True)

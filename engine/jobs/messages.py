@@ -1,24 +1,37 @@
-"""What the server and its worker say to each other, besides the executor's events."""
+"""What the server and a worker say to each other."""
 
-import pickle
 from dataclasses import dataclass
 
+from latentloom.engine.events import Event
 from latentloom.engine.explain import Verdict
 from latentloom.engine.jobs.job import Failure, State
+from latentloom.engine.jobs.needs import Names
 from latentloom.engine.node import Hardware
 
-LENGTH_BYTES = 8
+# To a worker
 
 
 @dataclass(frozen=True)
 class Run:
+    job: str
     workflow: str
     extra: str
+    inputs: Names
+    typed: Names
+    already_saved: Names  # output nodes whose files an earlier attempt delivered
+    is_alone: bool  # it overlaps no other job, so that if it crashes again the blame is its own
 
 
 @dataclass(frozen=True)
 class Cancel:
-    """Applies to the latest Run."""
+    job: str
+
+
+@dataclass(frozen=True)
+class Upcoming:
+    """The answer to LookingAhead: jobs that will come to this worker."""
+
+    runs: list[Run]
 
 
 @dataclass(frozen=True)
@@ -32,11 +45,6 @@ class Describe:
 
 
 @dataclass(frozen=True)
-class Described:
-    hardware: list[Hardware]
-
-
-@dataclass(frozen=True)
 class Explain:
     """Asks what a workflow would run. It is answered at once, even while a job runs."""
 
@@ -44,25 +52,51 @@ class Explain:
     workflow: str
 
 
-@dataclass(frozen=True)
-class Explained:
-    number: int
-    verdicts: list[Verdict] | None  # None if the workflow cannot be planned
+# From a worker
 
 
 @dataclass(frozen=True)
 class Ready:
-    pass
+    stock: Names | None  # None where it shares the server's folders
+
+
+@dataclass(frozen=True)
+class Restocked:
+    stock: Names
+
+
+@dataclass(frozen=True)
+class Happened:
+    job: str
+    event: Event
+
+
+@dataclass(frozen=True)
+class LookingAhead:
+    """The running job could share a batch with others."""
+
+
+@dataclass(frozen=True)
+class Computed:
+    """The job has only its files left to write, so the worker can take the next."""
+
+    job: str
 
 
 @dataclass(frozen=True)
 class Ended:
+    job: str
     state: State
     failure: Failure | None = None
     needs_restart: bool = False
 
 
-def frame(message: object) -> bytes:
-    """Pickle is safe here: both ends of the pipe are this program."""
-    data = pickle.dumps(message)
-    return len(data).to_bytes(LENGTH_BYTES) + data
+@dataclass(frozen=True)
+class Described:
+    hardware: list[Hardware]
+
+
+@dataclass(frozen=True)
+class Explained:
+    number: int
+    verdicts: list[Verdict] | None  # None if the workflow cannot be planned

@@ -2,72 +2,70 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 
 from latentloom.engine import limits
 from latentloom.engine.errors import brief
-from latentloom.engine.events import Event, NodeFinished, NodeStarted, Planned, Progress
-from latentloom.engine.explain import Verdict
-from latentloom.engine.jobs.job import Failure, Job, Order, Refused, Report, State, Sweep
-from latentloom.engine.jobs.messages import Cancel, Describe, Described, Ended, Explain, Explained, Ready, Release, Run
-from latentloom.engine.jobs.process import WorkerProcess
+from latentloom.engine.events import Event
+from latentloom.engine.jobs import messages as m
+from latentloom.engine.jobs.changes import after_crash, ended, record, requeued
+from latentloom.engine.jobs.crew import Crew, Link, Member
+from latentloom.engine.jobs.dispatch import Dispatcher, Ticket
+from latentloom.engine.jobs.job import Failure, Job, Order, Refused, State, Sweep
+from latentloom.engine.jobs.needs import Needs
 from latentloom.engine.jobs.store import Store
-from latentloom.engine.jobs.worker import Worker
-from latentloom.engine.node import Hardware
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 3
-LOSSES_KEPT = 400  # for each node
 SECONDS_TO_HEED_CANCEL = 30.0  # after which the worker is killed
 SECONDS_BEFORE_RETRY = 1.0
-SECONDS_TO_DESCRIBE = 10.0
-SECONDS_TO_EXPLAIN = 60.0  # the first answer may have to wait for torch to be imported
 
 # Told of a job's new state, or of an event in its run.
 Watcher = Callable[[Job, State | Event], None]
+# Starts workers and has the service attend to each, until it is cancelled.
+Pool = Callable[["JobService"], Awaitable[None]]
 
 
 class JobService:
-    def __init__(self, store: Store, make_worker: Callable[[], Worker]) -> None:
-        self.store, self._make_worker = store, make_worker
-        self.running: Job | None = None
+    def __init__(self, store: Store) -> None:
+        self.store, self.crew, self.dispatcher = store, Crew(), Dispatcher()
+        self.running: dict[str, Job] = {}  # by id, in the order in which they started
         self.is_paused = store.flag("paused")
         self.totals: Counter[str] = Counter()  # since the server started
-        self._worker: WorkerProcess | None = None  # None until it is ready
-        self._hardware: list[Hardware] = []
-        self._is_ready, self._is_described = asyncio.Event(), asyncio.Event()
-        self._watchers: list[Watcher] = []
         self.queue_watchers: set[Callable[[], None]] = set()  # told when the queue is paused, resumed or reordered
-        self._questions: dict[int, asyncio.Future[list[Verdict] | None]] = {}
-        self._question_numbers = count()
+        self._watchers: dict[str | None, list[Watcher]] = {}
+        self.members_by_job: dict[str, Member] = {}
         for job in store.newest(-1, State.RUNNING):  # left by a server that stopped
-            store.save(_ended(job, State.CANCELLED) if job.is_cancelling else _requeued(job))
-
-    @property
-    def has_worker(self) -> bool:
-        return self._worker is not None
+            store.save(ended(job, State.CANCELLED) if job.is_cancelling else requeued(job))
+        for job_id, number, serial, needs in store.queued_needs():
+            self.dispatcher.add(Ticket(job_id, number, serial, Needs.parse(needs)))
 
     @property
     def remaining(self) -> int:
-        return self.store.count(State.QUEUED) + (self.running is not None)
+        return len(self.dispatcher.queue) + len(self.running)
+
+    @property
+    def computing(self) -> list[Job]:
+        """The running jobs, without those that have only their files left to write."""
+        return [job for job in self.running.values() if self.members_by_job[job.id].computing == job.id]
 
     @contextmanager
-    def watching(self, watcher: Watcher) -> Iterator[None]:
-        self._watchers.append(watcher)
+    def watching(self, watcher: Watcher, job_id: str | None = None) -> Iterator[None]:
+        """One job, or all."""
+        self._watchers.setdefault(job_id, []).append(watcher)
         try:
             yield
         finally:
-            self._watchers.remove(watcher)
+            self._watchers[job_id].remove(watcher)
+            if not self._watchers[job_id]:
+                del self._watchers[job_id]
 
     def find(self, job_id: str) -> Job | None:
-        return self.running if self.running and self.running.id == job_id else self.store.job(job_id)
+        return self.running.get(job_id) or self.store.job(job_id)
 
     def get(self, job_id: str) -> Job:
         if job := self.find(job_id):
@@ -85,10 +83,10 @@ class JobService:
         ending: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
 
         def watch(job: Job, news: State | Event) -> None:
-            if job.id == job_id and job.state.is_final and not ending.done():
+            if job.state.is_final and not ending.done():
                 ending.set_result(job)
 
-        with self.watching(watch):
+        with self.watching(watch, job_id):
             return await ending
 
     def submit(self, job: Job, order: Order, number: float | None = None, front: bool = False) -> Job:
@@ -100,7 +98,7 @@ class JobService:
         if self.remaining >= limits.QUEUED_JOBS:
             raise Refused("queue_full", f"the queue is at its limit of {limits.QUEUED_JOBS:,} jobs")
         self.store.add(job, order, number, front)
-        self._announce(job, job.state)
+        self._enqueue(job, order)
         self._dispatch()
         return job
 
@@ -109,8 +107,8 @@ class JobService:
         if self.remaining + len(jobs) > limits.QUEUED_JOBS:
             raise Refused("queue_full", f"the sweep would take the queue past its limit of {limits.QUEUED_JOBS:,} jobs")
         self.store.add_sweep(sweep, jobs)
-        for job, _ in jobs:
-            self._announce(job, job.state)
+        for job, order in jobs:
+            self._enqueue(job, order)
         self._dispatch()
 
     def retry(self, job: Job) -> Job:
@@ -120,21 +118,23 @@ class JobService:
 
     def cancel(self, *jobs: Job) -> None:
         """A finished job stays as it is."""
-        waiting = [_ended(job, State.CANCELLED) for job in jobs if job.state == State.QUEUED]
+        waiting = [ended(job, State.CANCELLED) for job in jobs if job.state == State.QUEUED]
         self.store.save(*waiting)
         for job in waiting:
+            self.dispatcher.remove(job.id)
             self._announce(job, job.state)
-        if (running := self.running) and any(job is running for job in jobs) and not running.is_cancelling:
-            running.is_cancelling = True
-            if self._worker:
-                self._worker.send(Cancel())
-            asyncio.get_running_loop().call_later(SECONDS_TO_HEED_CANCEL, self._kill_if_running, running)
-            self.store.save(running)
+        stopping = [job for job in jobs if job is self.running.get(job.id) and not job.is_cancelling]
+        for job in stopping:
+            job.is_cancelling = True
+            self.members_by_job[job.id].link.send(m.Cancel(job.id))
+            asyncio.get_running_loop().call_later(SECONDS_TO_HEED_CANCEL, self._kill_if_running, job)
+        self.store.save(*stopping)
 
     def move(self, job: Job, position: int) -> None:
         if job.state != State.QUEUED:
             raise Refused("conflict", f"job {job.id} is {job.state}, not queued")
         self.store.move(job, position)
+        self.dispatcher.renumber(self.store.queued_numbers())
         self._announce_queue()
 
     def pause(self, is_paused: bool) -> None:
@@ -144,86 +144,92 @@ class JobService:
         self._announce_queue()
         self._dispatch()
 
-    def release_memory(self) -> None:
-        if self._worker:
-            self._worker.send(Release())
+    def hindrance(self, job_id: str) -> str | None:
+        """Why a queued job waits, if not just for its turn."""
+        if missing := self.dispatcher.missing_for(job_id):
+            return f"waiting for a worker that has {', '.join(sorted(missing))}"
+        return None if self.crew.members else "waiting for a worker"
 
-    async def hardware(self) -> list[Hardware]:
-        """The worker's latest word on it, which only the first call waits for."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(SECONDS_TO_DESCRIBE):
-                if not self._is_described.is_set():
-                    await self._is_ready.wait()
-                if self._worker and not (self.running and self._is_described.is_set()):
-                    self._worker.send(Describe())
-                await self._is_described.wait()
-        return self._hardware
+    async def attend(self, link: Link) -> None:
+        """Give a worker jobs until it goes, and then queue again what it had."""
+        member = Member(link)
+        try:
+            last_word = await self._listen(member)
+        finally:
+            was_ready = member.seat in self.crew.members
+            self.dispatcher.leave(member.seat)
+            self.crew.remove(member)
+            ending = await link.stop()
+        log.warning("The worker %s %s.", link.name, "needs a restart" if last_word else ending)
+        self.totals["worker_restarts"] += 1
+        failure = (last_word and last_word.failure) or Failure("worker_lost", f"the worker {ending}")
+        for job_id in list(member.jobs):
+            await self._conclude(after_crash(self.running[job_id], failure))
+        self._dispatch()
+        if not was_ready:
+            await asyncio.sleep(SECONDS_BEFORE_RETRY)
 
-    async def explain(self, workflow: str) -> list[Verdict] | None:
-        """What the workflow would run now, which only the worker knows. None if it cannot say."""
-        number = next(self._question_numbers)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(SECONDS_TO_EXPLAIN):
-                while not self._worker:
-                    await self._is_ready.wait()
-                self._worker.send(Explain(number, workflow))
-                self._questions[number] = asyncio.get_running_loop().create_future()
-                return await self._questions[number]
-        return None
-
-    async def supervise(self) -> None:
-        """Keep a worker alive, until this task is cancelled."""
-        while True:
-            process = await WorkerProcess.start(self._make_worker)
-            try:
-                failure = await self._attend(process)
-            finally:
-                was_ready, self._worker = self.has_worker, None
-                self._is_ready.clear()
-                for number in list(self._questions):
-                    self._answer(number, None)
-                ending = await process.stop()
-            log.warning("The worker %s; starting another.", "needs a restart" if failure else ending)
-            self.totals["worker_restarts"] += 1
-            if job := self.running:
-                await self._conclude(_after_crash(job, failure or Failure("worker_lost", f"the worker {ending}")))
-            if not was_ready:
-                await asyncio.sleep(SECONDS_BEFORE_RETRY)
-
-    async def _attend(self, process: WorkerProcess) -> Failure | None:
+    async def _listen(self, member: Member) -> m.Ended | None:
         """Handle a worker's messages until it dies, or reports a failure that calls for a fresh one."""
-        while message := await process.receive():
-            job = self.running
-            if isinstance(message, Ready):
-                self._worker = process
-                self._is_ready.set()
-            elif isinstance(message, Described):
-                self._hardware = message.hardware
-                self._is_described.set()
-            elif isinstance(message, Explained):
-                self._answer(message.number, message.verdicts)
-            elif job and isinstance(message, Ended):
-                if message.needs_restart:
-                    return message.failure
-                await self._conclude(_ended(job, message.state, message.failure))
-            elif job and isinstance(message, Event):
-                _record(job.report, message)
-                self._announce(job, message)
+        while message := await member.link.receive():
+            match message:
+                case m.Happened(job_id, event):
+                    record((job := self.running[job_id]).report, event)
+                    self._announce(job, event)
+                    continue
+                case m.Ended(needs_restart=True):
+                    return message
+                case m.Ended(job_id, state, failure):
+                    await self._conclude(ended(self.running[job_id], state, failure))
+                    self._free(member, job_id)
+                case m.Computed(job_id):
+                    self._free(member, job_id)
+                case m.LookingAhead():
+                    promised = [] if self.is_paused else self.dispatcher.promise(member.seat)
+                    member.link.send(m.Upcoming([self._run_for(self.get(one.job), one.needs) for one in promised]))
+                case m.Ready(stock):
+                    member.seat.stock = stock
+                    self.dispatcher.join(member.seat)
+                    self.crew.add(member)
+                case m.Restocked(stock):
+                    self.dispatcher.restock(member.seat, stock)
+                    self.crew.note_change(member)
+                case m.Described(hardware):
+                    member.hardware = hardware
+                    self.crew.note_change(member)
+                case m.Explained():
+                    self.crew.answer(member, message)
             self._dispatch()
         return None
 
+    def _free(self, member: Member, job_id: str) -> None:
+        if member.computing == job_id:
+            member.computing = None
+            self.dispatcher.release(member.seat)
+
     def _dispatch(self) -> None:
-        if self.running or self.is_paused or not self._worker or not (first := self.store.next_queued()):
-            return
-        job = replace(first, state=State.RUNNING, started=time.time())
-        try:
-            self.store.save(job)
-        except Refused as error:
-            log.error("%s", error)
-            asyncio.get_running_loop().call_later(SECONDS_BEFORE_RETRY, self._dispatch)
-            return
-        self.running, order = job, self.order_of(job)
-        self._worker.send(Run(order.workflow, order.extra))
+        while not self.is_paused and (choice := self.dispatcher.choose()):
+            ticket, seat = choice
+            job = replace(self.get(ticket.job), state=State.RUNNING, started=time.time())
+            try:
+                self.store.save(job)
+            except Refused as error:
+                log.error("%s", error)
+                asyncio.get_running_loop().call_later(SECONDS_BEFORE_RETRY, self._dispatch)
+                return
+            self.dispatcher.start(ticket, seat)
+            member = self.members_by_job[job.id] = self.crew.members[seat]
+            self.running[job.id], member.computing = job, job.id
+            member.jobs.append(job.id)
+            member.link.send(self._run_for(job, ticket.needs))
+            self._announce(job, job.state)
+
+    def _run_for(self, job: Job, needs: Needs) -> m.Run:
+        order, saved = self.order_of(job), frozenset(job.report.saved)
+        return m.Run(job.id, order.workflow, order.extra, needs.inputs, needs.typed, saved, is_alone=job.crashes > 0)
+
+    def _enqueue(self, job: Job, order: Order) -> None:
+        self.dispatcher.add(Ticket(job.id, job.number, job.serial, Needs.parse(order.needs)))
         self._announce(job, job.state)
 
     async def _conclude(self, job: Job) -> None:
@@ -234,60 +240,27 @@ class JobService:
             except Refused as error:
                 log.error("%s", error)
                 await asyncio.sleep(SECONDS_BEFORE_RETRY)
-        self.running = None
+        del self.running[job.id]
+        self.members_by_job.pop(job.id).jobs.remove(job.id)
         report = job.report
         self.totals.update(nodes_run=len(report.seconds), nodes_cached=len(report.cached))
         self.totals["node_milliseconds"] += round(1000 * sum(report.seconds.values()))
-        self._announce(job, job.state)
+        if job.state == State.QUEUED:
+            self._enqueue(job, self.order_of(job))
+        else:
+            self._announce(job, job.state)
 
     def _kill_if_running(self, job: Job) -> None:
-        if self.running is job and self._worker:
-            self._worker.kill()
-
-    def _answer(self, number: int, verdicts: list[Verdict] | None) -> None:
-        if not (question := self._questions.pop(number)).cancelled():
-            question.set_result(verdicts)
+        if self.running.get(job.id) is job:
+            self.members_by_job[job.id].link.kill()
 
     def _announce_queue(self) -> None:
         for watcher in self.queue_watchers:
             watcher()
 
     def _announce(self, job: Job, news: State | Event) -> None:
-        for watcher in self._watchers:
+        for watcher in (*self._watchers.get(None, ()), *self._watchers.get(job.id, ())):
             try:
                 watcher(job, news)
             except Exception:  # one client's trouble must not stop the queue
                 log.exception("A client was not told about job %s.", job.id)
-
-
-def _record(report: Report, event: Event) -> None:
-    match event:
-        case Planned(cached, _, types):
-            report.cached, report.types = list(cached), dict(types)
-        case NodeStarted(node):
-            report.current = node
-        case Progress(node, done, total, _, loss):
-            report.step = (done, total)
-            if loss is not None and done % math.ceil(total / LOSSES_KEPT) == 0:
-                report.losses.setdefault(node, []).append((done, loss))
-        case NodeFinished(node, seconds, saved):
-            report.seconds[node], report.current, report.step = round(seconds, 6), None, None
-            if saved:
-                report.saved[node] = saved
-
-
-def _ended(job: Job, state: State, failure: Failure | None = None) -> Job:
-    return replace(job, state=state, finished=time.time(), report=replace(job.report, failure=failure))
-
-
-def _requeued(job: Job) -> Job:
-    return replace(job, state=State.QUEUED, started=None, report=Report(notices=job.report.notices))
-
-
-def _after_crash(job: Job, failure: Failure) -> Job:
-    job = replace(job, crashes=job.crashes + 1)
-    if job.is_cancelling:
-        return _ended(job, State.CANCELLED)
-    if job.crashes < ATTEMPTS:
-        return _requeued(job)
-    return _ended(job, State.FAILED, replace(failure, message=f"{failure.message} (tried {ATTEMPTS} times)"))

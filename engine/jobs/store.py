@@ -35,6 +35,9 @@ MIGRATIONS = [
     CREATE INDEX jobs_by_sweep ON jobs (sweep) WHERE sweep IS NOT NULL;
     CREATE TABLE sweeps (id TEXT PRIMARY KEY, axes TEXT NOT NULL, cells TEXT NOT NULL);
     """,
+    """
+    ALTER TABLE orders ADD COLUMN needs TEXT NOT NULL DEFAULT '{}';
+    """,
 ]
 COLUMNS = [field.name for field in fields(Job)]
 CHANGING = ("state", "started", "finished", "crashes", "is_cancelling", "report")
@@ -98,7 +101,7 @@ class Store:
         job.number = number
         marks = ", ".join("?" * len(COLUMNS))
         self._database.execute(f"INSERT INTO jobs ({', '.join(COLUMNS)}) VALUES ({marks})", _row(job, COLUMNS))
-        self._database.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?)", (job.serial, *vars(order).values()))
+        self._database.execute("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?)", (job.serial, *vars(order).values()))
 
     def save(self, *jobs: Job) -> None:
         with self._writing() as database:
@@ -140,17 +143,19 @@ class Store:
 
     def order(self, job: Job) -> Order | None:
         """None if the job has been forgotten since it was read."""
-        statement = "SELECT workflow, prompt, outputs, extra FROM orders WHERE serial = ?"
+        statement = "SELECT workflow, prompt, outputs, extra, needs FROM orders WHERE serial = ?"
         return Order(*row) if (row := self._database.execute(statement, (job.serial,)).fetchone()) else None
 
-    def next_queued(self) -> Job | None:
-        return next(iter(self._jobs(f"{QUEUE} ORDER BY number, serial LIMIT 1")), None)
+    def queued_needs(self) -> list[tuple[str, float, int, str]]:
+        """Each waiting job's id, number, serial and needs."""
+        needs = "(SELECT needs FROM orders WHERE orders.serial = jobs.serial)"
+        return self._database.execute(f"SELECT id, number, serial, {needs} {QUEUE} ORDER BY number, serial").fetchall()
+
+    def queued_numbers(self) -> dict[str, float]:
+        return dict(self._database.execute(f"SELECT id, number {QUEUE}"))
 
     def queued_ids(self) -> list[str]:
         return [row[0] for row in self._database.execute(f"SELECT id {QUEUE} ORDER BY number, serial")]
-
-    def position(self, job: Job) -> int:
-        return self._value(f"SELECT count(*) {QUEUE} AND (number, serial) < (?, ?)", job.number, job.serial)
 
     def newest(self, limit: int, state: State | None = None, before: int = 2**63 - 1) -> list[Job]:
         condition, values = ("state = ? AND", [state]) if state else ("", [])

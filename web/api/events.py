@@ -20,10 +20,8 @@ async def stream(request: web.Request, jobs: JobService, followed: Job) -> web.S
         outbox.put(f"event: {name}\ndata: {data}\n\n", is_passing)
 
     def watch(job: Job, news: State | Event) -> None:
-        if job.id != followed.id:
-            return
         if isinstance(news, State):
-            send("status", job_view(job, jobs.store).model_dump_json())
+            send("status", job_view(job, jobs).model_dump_json())
             if news.is_final:
                 outbox.close()
             return
@@ -38,7 +36,7 @@ async def stream(request: web.Request, jobs: JobService, followed: Job) -> web.S
                 send("output", output.model_dump_json())
 
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
-    with jobs.watching(watch), suppress(ConnectionError):
+    with jobs.watching(watch, followed.id), suppress(ConnectionError):
         watch(followed, followed.state)
         await response.prepare(request)
         async for message in outbox:

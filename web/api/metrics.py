@@ -10,7 +10,7 @@ def exposition(jobs: JobService) -> str:
     totals = jobs.totals
     families: list[tuple[str, str, dict[str, float]]] = [
         ("jobs", "Jobs in the database.", {f'{{status="{state}"}}': jobs.store.count(state) for state in State}),
-        ("workers", "Workers that are ready.", {"": int(jobs.has_worker)}),
+        ("workers", "Workers that are ready.", {"": len(jobs.crew.members)}),
         ("paused", "Whether the queue is paused.", {"": int(jobs.is_paused)}),
         ("worker_restarts_total", "Workers that were replaced.", {"": totals["worker_restarts"]}),
         ("nodes_run_total", "Nodes that ran.", {"": totals["nodes_run"]}),

@@ -113,6 +113,7 @@ class Job(BaseModel):
     started_at: datetime | None
     completed_at: datetime | None
     queue_position: int | None
+    hindrance: str | None = Field(description="Why a queued job waits, if not just for its turn.")
     progress: Progress | None
     outputs: list[Output]
     nodes: dict[str, NodeReport]
@@ -155,7 +156,16 @@ class Page(BaseModel):
 class Queue(BaseModel):
     paused: bool
     running: list[str]
-    queued: list[str] = Field(description="Job ids, in the order in which they will run.")
+    queued: list[str] = Field(description="Job ids, in order. With several workers, one may pass a few others.")
+
+
+class Worker(BaseModel):
+    name: str
+    jobs: list[str] = Field(description="Two while the first one's files are being written.")
+
+
+class Workers(BaseModel):
+    workers: list[Worker]
 
 
 class Health(BaseModel):

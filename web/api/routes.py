@@ -12,13 +12,14 @@ from latentloom.engine.errors import BadValue, InvalidWorkflow
 from latentloom.engine.formats import strict_json
 from latentloom.engine.formats.schema import schema
 from latentloom.engine.jobs.job import Job, Order, Refused, State
+from latentloom.engine.jobs.orders import order_for
 from latentloom.engine.keys import digest
 from latentloom.engine.outputs import path_of
 from latentloom.web.api import events, metrics, models, sweeps
 from latentloom.web.api.openapi import Routes
 from latentloom.web.api.submissions import checked, graph_of, new_job, submission_in, uploaded
 from latentloom.web.api.views import as_json, job_view
-from latentloom.web.site import Body, body, order_for, site_of
+from latentloom.web.site import Body, body, site_of
 
 routes = Routes([*sweeps.routes.operations])
 
@@ -37,7 +38,7 @@ def _job(request: web.Request) -> Job:
 
 def _show(request: web.Request, job: Job, status: int = 200) -> web.Response:
     jobs = site_of(request).jobs
-    return as_json(job_view(jobs.get(job.id), jobs.store), status)
+    return as_json(job_view(jobs.get(job.id), jobs), status)
 
 
 async def _submit(request: web.Request) -> tuple[Job, bool]:
@@ -75,7 +76,7 @@ async def run(request: web.Request) -> web.Response:
     """
     site = site_of(request)
     job = await site.jobs.finished((await _submit(request))[0].id)
-    view = job_view(job, site.jobs.store)
+    view = job_view(job, site.jobs)
     if job.state != State.DONE:
         return as_json(view, 422)
     files = [file for saved in job.report.saved.values() for file in saved.files]
@@ -134,9 +135,7 @@ async def list_jobs(request: web.Request) -> web.Response:
     query = _query(request, models.PageQuery)
     jobs = site_of(request).jobs
     found = jobs.store.newest(query.limit + 1, query.status, query.cursor)
-    views = [
-        job_view(jobs.get(job.id) if job.state == State.RUNNING else job, jobs.store) for job in found[: query.limit]
-    ]
+    views = [job_view(job, jobs) for job in found[: query.limit]]
     return as_json(models.Page(jobs=views, next_cursor=found[-2].serial if len(found) > query.limit else None))
 
 
@@ -192,8 +191,7 @@ async def move_job(request: web.Request) -> web.Response:
 async def get_queue(request: web.Request) -> web.Response:
     """What is running and what waits."""
     jobs = site_of(request).jobs
-    running = [jobs.running.id] if jobs.running else []
-    return as_json(models.Queue(paused=jobs.is_paused, running=running, queued=jobs.store.queued_ids()))
+    return as_json(models.Queue(paused=jobs.is_paused, running=[*jobs.running], queued=jobs.store.queued_ids()))
 
 
 @routes.add("POST /v1/queue/pause", {200: (models.Queue,)})
@@ -210,11 +208,18 @@ async def resume(request: web.Request) -> web.StreamResponse:
     return await get_queue(request)
 
 
+@routes.add("GET /v1/workers", {200: (models.Workers,)})
+async def list_workers(request: web.Request) -> web.Response:
+    """The workers that are ready, and their jobs."""
+    members = site_of(request).jobs.crew.members.values()
+    return as_json(models.Workers(workers=[models.Worker(name=one.link.name, jobs=one.jobs) for one in members]))
+
+
 @routes.add("GET /v1/health", {200: (models.Health,), 503: (models.Health,)})
 async def health(request: web.Request) -> web.Response:
     """503 while no worker is ready."""
-    is_healthy = site_of(request).jobs.has_worker
-    return as_json(models.Health(healthy=is_healthy, workers=int(is_healthy)), 200 if is_healthy else 503)
+    workers = len(site_of(request).jobs.crew.members)
+    return as_json(models.Health(healthy=workers > 0, workers=workers), 200 if workers else 503)
 
 
 @routes.add("GET /metrics", {200: ("text/plain",)})

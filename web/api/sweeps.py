@@ -7,11 +7,12 @@ from aiohttp import web
 
 from latentloom.engine import grids, pictures, rows, sweeps
 from latentloom.engine.jobs.job import Job, Order, Refused, Sweep, SweepCell
+from latentloom.engine.jobs.orders import order_for
 from latentloom.web.api import models
 from latentloom.web.api.openapi import Routes
 from latentloom.web.api.submissions import checked, graph_of, new_job
 from latentloom.web.api.views import as_json, job_view
-from latentloom.web.site import Site, order_for, site_of, with_body
+from latentloom.web.site import Site, site_of, with_body
 
 routes = Routes()
 
@@ -87,13 +88,8 @@ async def _jobs(site: Site, sweep: Sweep) -> list[Job | None]:
 
 async def _show(site: Site, sweep: Sweep, status: int = 200) -> web.Response:
     jobs, url = await _jobs(site, sweep), f"/v1/sweeps/{sweep.id}"
-    positions = {job_id: position for position, job_id in enumerate(site.jobs.store.queued_ids())}
     cells = [
-        {
-            "values": cell.values,
-            "job": job and job_view(job, site.jobs.store, positions.get(job.id)),
-            "error": cell.error,
-        }
+        {"values": cell.values, "job": job and job_view(job, site.jobs), "error": cell.error}
         for cell, job in zip(sweep.cells, jobs, strict=True)
     ]
     view = {

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from latentloom.engine import pictures
 from latentloom.engine.events import Saved
 from latentloom.engine.jobs.job import Job, Report, State
-from latentloom.engine.jobs.store import Store
+from latentloom.engine.jobs.service import JobService
 from latentloom.web.api import models
 
 TYPES: dict[str, Literal["image", "latent", "text"]] = {"images": "image", "latents": "latent", "texts": "text"}
@@ -19,9 +19,10 @@ def as_json(model: BaseModel, status: int = 200) -> web.Response:
     return web.json_response(text=model.model_dump_json(), status=status)
 
 
-def job_view(job: Job, store: Store, position: int | None = None) -> models.Job:
-    """`position` spares counting the queue for each of many jobs."""
-    position = store.position(job) if position is None and job.state == State.QUEUED else position
+def job_view(job: Job, jobs: JobService) -> models.Job:
+    job = jobs.running.get(job.id, job)
+    position = jobs.dispatcher.position(job.id)
+    hindrance = None if position is None else jobs.hindrance(job.id)
     report, url = job.report, f"/v1/jobs/{quote(job.id, safe='')}"
     place = {"node_id": report.current, "class_type": report.types.get(report.current or "")}
     return models.Job.model_validate(
@@ -32,6 +33,7 @@ def job_view(job: Job, store: Store, position: int | None = None) -> models.Job:
             "started_at": job.started,
             "completed_at": job.finished,
             "queue_position": position,
+            "hindrance": hindrance,
             "progress": progress_view(report) if job.state == State.RUNNING else None,
             "outputs": [output for node, saved in report.saved.items() for output in output_views(node, saved)],
             "nodes": _node_views(job),

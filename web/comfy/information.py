@@ -139,7 +139,8 @@ async def system_stats(request: web.Request) -> web.Response:
         "embedded_python": False,
         "argv": [],  # they may hold the token
     }
-    return web.json_response({"system": system, "devices": [*map(_device, await site_of(request).jobs.hardware())]})
+    devices = await site_of(request).jobs.crew.hardware()
+    return web.json_response({"system": system, "devices": [*map(_device, devices)]})
 
 
 def _device(device: Hardware) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from latentloom.engine import formats
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief
 from latentloom.engine.graph import Graph
 from latentloom.engine.jobs.job import Job, Order, Report
+from latentloom.engine.jobs.orders import order_for
 from latentloom.engine.validation import validate
 from latentloom.web.comfy import shapes
-from latentloom.web.site import Site, body, order_for, site_of, with_body
+from latentloom.web.site import Site, body, site_of, with_body
 
 log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
@@ -112,8 +113,8 @@ async def queue_length(request: web.Request) -> web.Response:
 @routes.get("/queue")
 async def queue(request: web.Request) -> web.Response:
     site = site_of(request)
-    now, waiting = site.jobs.running, map(site.jobs.find, site.jobs.store.queued_ids())
-    running = await _joined(site, [now], shapes.queue_item)
+    now, waiting = [*site.jobs.running.values()], map(site.jobs.find, site.jobs.store.queued_ids())
+    running = await _joined(site, now, shapes.queue_item)
     pending = await _joined(site, waiting, shapes.queue_item)
     return web.json_response(text=f'{{"queue_running": [{running}], "queue_pending": [{pending}]}}')
 
@@ -153,8 +154,7 @@ async def remove_from_history(request: web.Request) -> web.Response:
 @routes.post("/interrupt")
 async def interrupt(request: web.Request) -> web.Response:
     wanted, jobs = (await body(request, Interruption)).prompt_id, site_of(request).jobs
-    if jobs.running and (not wanted or wanted == jobs.running.id):
-        jobs.cancel(jobs.running)
+    jobs.cancel(*(job for job in jobs.computing if not wanted or wanted == job.id))
     return web.Response()
 
 
@@ -162,7 +162,7 @@ async def interrupt(request: web.Request) -> web.Response:
 async def free(request: web.Request) -> web.Response:
     freeing = await body(request, Freeing)
     if freeing.unload_models or freeing.free_memory:
-        site_of(request).jobs.release_memory()
+        site_of(request).jobs.crew.release_memory()
     return web.Response()
 
 

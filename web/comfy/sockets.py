@@ -50,8 +50,9 @@ async def follow(request: web.Request) -> web.WebSocketResponse:
     # Watching starts before the handshake ends, so a job submitted right after it is never missed.
     with jobs.watching(watch):
         send("status", status() | {"sid": client})
-        if (job := jobs.running) and job.client == client and job.report.current:
-            send("executing", _about(job, job.report.current))
+        for job in jobs.running.values():
+            if job.client == client and job.report.current:
+                send("executing", _about(job, job.report.current))
         await socket.prepare(request)
         sending = asyncio.create_task(_deliver(outbox, socket))
         try:

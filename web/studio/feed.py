@@ -8,6 +8,7 @@ import base64
 import json
 from collections import deque
 from contextlib import suppress
+from itertools import islice
 
 from aiohttp import web
 
@@ -20,6 +21,7 @@ from latentloom.web.site import site_of
 routes = web.RouteTableDef()
 
 SECONDS_BETWEEN_MESSAGES = 0.05
+RUNNING_LISTED = 32
 QUEUED_LISTED = 100
 ENDED_LISTED = 200
 
@@ -28,15 +30,13 @@ class Feed:
     def __init__(self, jobs: JobService) -> None:
         self.jobs, self.has_news = jobs, asyncio.Event()
         self._ended: deque[Job] = deque(maxlen=ENDED_LISTED)  # since the last message
-        self._preview: bytes | None = None  # likewise
+        self._previews: dict[str, bytes] = {}  # likewise, by job
 
     def watch(self, job: Job, news: State | Event) -> None:
-        if isinstance(news, Progress):
-            self._preview = news.preview or self._preview
-        elif isinstance(news, State) and job.started:
-            self._preview = None
-            if news.is_final:
-                self._ended.append(job)
+        if isinstance(news, Progress) and news.preview:
+            self._previews[job.id] = news.preview
+        elif isinstance(news, State) and news.is_final and job.started:
+            self._ended.append(job)
         self.has_news.set()
 
     async def send_to(self, socket: web.WebSocketResponse) -> None:
@@ -48,17 +48,19 @@ class Feed:
                 await self.has_news.wait()
 
     def _take_message(self) -> str:
-        jobs, queued = self.jobs, self.jobs.store.queued_ids()
+        jobs, queue = self.jobs, self.jobs.dispatcher.queue
+        running = [*islice(jobs.running.values(), RUNNING_LISTED)]
+        previews = {job.id: self._previews[job.id] for job in running if job.id in self._previews}
         message = {
             "paused": jobs.is_paused,
-            "running": jobs.running and job_view(jobs.running, jobs.store).model_dump(mode="json"),
-            "queued": queued[:QUEUED_LISTED],
-            "waiting": len(queued),
-            "ended": [job_view(job, jobs.store).model_dump(mode="json") for job in self._ended],
-            "preview": self._preview and base64.b64encode(self._preview).decode(),
+            "running": [job_view(job, jobs).model_dump(mode="json") for job in running],
+            "queued": [ticket.job for ticket in queue[:QUEUED_LISTED]],
+            "waiting": len(queue),
+            "ended": [job_view(job, jobs).model_dump(mode="json") for job in self._ended],
+            "previews": {job_id: base64.b64encode(preview).decode() for job_id, preview in previews.items()},
         }
         self._ended.clear()
-        self._preview = None
+        self._previews.clear()
         return json.dumps(message)
 
 

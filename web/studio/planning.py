@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -12,12 +11,11 @@ from aiohttp import web
 
 from latentloom.engine import formats, limits
 from latentloom.engine.errors import InvalidWorkflow, Problem
-from latentloom.engine.graph import Graph
-from latentloom.engine.inputs import File, Kind, Text
-from latentloom.engine.templates import filled_in
+from latentloom.engine.inputs import File, Text
+from latentloom.engine.templates import filled_in, literals
 from latentloom.engine.validation import validate
 from latentloom.web.api.models import Submission
-from latentloom.web.site import Site, body, site_of, with_body
+from latentloom.web.site import body, site_of, with_body
 from latentloom.web.studio.schemas import missing_offer
 
 routes = web.RouteTableDef()
@@ -37,9 +35,9 @@ async def check(request: web.Request) -> web.Response:
         try:
             graph = formats.read(submission.workflow, site.registry, site.folders.workflows)
             notices = graph.notices
-            for _, _, kind, name in _texts(site, graph):
-                if isinstance(kind, File) and (offer := missing_offer(site, kind.folder, name)):
-                    offers[kind.folder, name] = offer
+            for _, kind, name in literals(graph, site.registry):
+                if isinstance(kind, File) and (offer := missing_offer(site, kind.folder, str(name))):
+                    offers[kind.folder, str(name)] = offer
             program = validate(graph, site.registry, site.folders)
             notices, needed = program.graph.notices, {download.path for download in program.downloads}
             offers = {key: offer for key, offer in offers.items() if site.folders.find(*key) in needed}
@@ -58,7 +56,7 @@ async def check(request: web.Request) -> web.Response:
 async def plan(request: web.Request) -> web.Response:
     """A verdict for each node that the outputs need; or null, for a workflow that cannot run."""
     workflow = (await body(request, Submission)).workflow
-    verdicts = await site_of(request).jobs.explain(await asyncio.to_thread(json.dumps, workflow))
+    verdicts = await site_of(request).jobs.crew.explain(await asyncio.to_thread(json.dumps, workflow))
     return web.json_response(verdicts and [*map(vars, verdicts)])
 
 
@@ -71,18 +69,11 @@ async def tokens(request: web.Request) -> web.Response:
         counts = []
         with suppress(InvalidWorkflow), _tokenizer:
             graph = filled_in(formats.read(submission.workflow, site.registry), site.registry)
-            for node, name, kind, text in _texts(site, graph):
-                if isinstance(kind, Text) and kind.multiline and len(text) <= limits.TEXT_CHARACTERS:
+            for (node, name), kind, text in literals(graph, site.registry):
+                is_prompt = isinstance(kind, Text) and kind.multiline
+                if is_prompt and isinstance(text, str) and len(text) <= limits.TEXT_CHARACTERS:
                     with suppress(ValueError):  # the check reports it
                         counts.append({"node": node, "input": name, "tokens": site.count_tokens(text)})
         return counts
 
     return web.json_response(await with_body(request, Submission, count))
-
-
-def _texts(site: Site, graph: Graph) -> Iterator[tuple[str, str, Kind, str]]:
-    """The node, name, kind and value of each known input whose value is text."""
-    for node_id, node in graph.nodes.items():
-        for name, declared in site.registry[node.type].inputs.items() if node.type in site.registry else ():
-            if isinstance(value := node.inputs.get(name, declared.default), str):
-                yield node_id, name, declared.kind, value

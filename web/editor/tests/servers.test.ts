@@ -10,7 +10,7 @@ import { Editor, plain, test } from "./editor";
 import { Server } from "./server";
 
 test("the page reconnects after a restart, and catches up", async ({ page, expectedErrors }) => {
-  expectedErrors.push(/WebSocket connection|ERR_CONNECTION|ERR_EMPTY_RESPONSE/);
+  expectedErrors.push(/WebSocket connection|ERR_CONNECTION|ERR_EMPTY_RESPONSE|ERR_SOCKET_NOT_CONNECTED/);
   const [server, editor] = [await new Server().start(), new Editor(page)];
   try {
     await page.goto(server.url);

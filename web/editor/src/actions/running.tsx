@@ -6,7 +6,7 @@ import * as api from "../server/api";
 import { Refusal } from "../server/http";
 import { checkNow, useChecks } from "../state/checks";
 import { adoptJobs, amend, current, useDocument } from "../state/document";
-import { useJobs } from "../state/jobs";
+import { mainRunningJob, useJobs } from "../state/jobs";
 import { showDialog, toast } from "../state/overlays";
 import { advance } from "../workflow/history";
 import type { Target } from "../workflow/model";
@@ -46,6 +46,6 @@ function unlessStarted(error: unknown): void {
 }
 
 export async function cancel(): Promise<void> {
-  const { running } = useJobs.getState();
+  const running = mainRunningJob(useJobs.getState());
   if (running) await api.cancel(running.id);
 }

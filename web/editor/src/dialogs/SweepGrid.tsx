@@ -8,6 +8,7 @@ import { attempt } from "../state/overlays";
 import { Dialog } from "../ui/Dialog";
 import { Thumbnail } from "../ui/Thumbnail";
 import { asText } from "../workflow/json";
+import { own } from "../workflow/model";
 import { labelOf } from "../workflow/words";
 
 /** The last axis runs across, and the others down. */
@@ -73,7 +74,8 @@ export function SweepGrid({ id }: { id: string }) {
 /** Asked for again whenever the queue moves, but one request at a time. */
 function useSweep(id: string): Sweep | undefined {
   const queue = useJobs(
-    ({ running, waiting, finished, isOffline }) => isOffline || `${running?.id} ${waiting} ${finished.length}`,
+    ({ running, waiting, finished, isOffline }) =>
+      isOffline || `${running.map(({ id }) => id)} ${waiting} ${finished.length}`,
   );
   const [known, setKnown] = useState<{ sweep?: Sweep; queue?: unknown }>({});
   const [isAsking, setIsAsking] = useState(false);
@@ -101,7 +103,7 @@ function Setting({ name, value }: { name: string; value: unknown }) {
 
 function CellView({ cell: { job, error, values } }: { cell: Cell }) {
   const picture = job?.outputs.findLast(({ type }) => type === "image");
-  const preview = useJobs(({ running, preview }) => running?.id === job?.id && preview);
+  const preview = useJobs(({ previews }) => own(previews, job?.id ?? ""));
   const fault = error ?? job?.error?.message;
   const name = Object.values(values).map(asText).join(", ");
   return (

@@ -6,8 +6,9 @@ import { duration, spaced } from "../workflow/words";
 import { useSummary } from "./pictures";
 import { useSecondsLeft } from "./timeLeft";
 
-export function Running({ job }: { job: Job }) {
-  const preview = useJobs((jobs) => jobs.preview);
+/** A brief one has no picture and no curve. */
+export function Running({ job, isBrief }: { job: Job; isBrief: boolean }) {
+  const preview = useJobs(({ previews }) => !isBrief && own(previews, job.id));
   const summary = useSummary(job.id);
   const secondsLeft = useSecondsLeft(job);
   const { value = 0, current_node, current_node_class, step, steps } = job.progress ?? {};
@@ -15,7 +16,7 @@ export function Running({ job }: { job: Job }) {
   return (
     <section className="running" aria-label="Running">
       {preview && <img src={`data:image/jpeg;base64,${preview}`} alt="Preview" />}
-      {losses && <LossCurve losses={losses} />}
+      {losses && !isBrief && <LossCurve losses={losses} />}
       <p title={summary?.prompt}>{summary?.prompt || "Running"}</p>
       <progress aria-label="Progress" value={step && steps ? step / steps : value} />
       <small>

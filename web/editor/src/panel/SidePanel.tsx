@@ -1,7 +1,7 @@
 import { openTemplate } from "../actions/files";
 import * as api from "../server/api";
 import { useTransfers } from "../state/downloads";
-import { useJobs } from "../state/jobs";
+import { mainRunningJob, useJobs } from "../state/jobs";
 import { attempt } from "../state/overlays";
 import { useLoaded } from "../ui/useLoaded";
 import { fileSize } from "../workflow/words";
@@ -9,11 +9,13 @@ import { Gallery } from "./Gallery";
 import { Queue } from "./Queue";
 import { Running } from "./Running";
 
+const OTHERS_SHOWN = 3;
+
 export function SidePanel() {
   const downloadsEnded = useTransfers(({ transfers }) => transfers.filter(({ is_running }) => !is_running).length);
   return (
     <aside aria-label="Queue and gallery">
-      <RunningJob />
+      <RunningJobs />
       <Queue />
       <Gallery />
       <RealModels key={downloadsEnded} />
@@ -21,9 +23,18 @@ export function SidePanel() {
   );
 }
 
-function RunningJob() {
-  const job = useJobs(({ running }) => running);
-  return job && <Running job={job} />;
+function RunningJobs() {
+  const running = useJobs((jobs) => jobs.running);
+  const main = useJobs(mainRunningJob);
+  const others = running.filter((job) => job !== main);
+  return (
+    <>
+      {[...(main ? [main] : []), ...others.slice(0, OTHERS_SHOWN)].map((job) => (
+        <Running key={job.id} job={job} isBrief={job !== main} />
+      ))}
+      {others.length > OTHERS_SHOWN && <small className="running">More jobs are running</small>}
+    </>
+  );
 }
 
 /** For as long as the user has no checkpoint of their own. */

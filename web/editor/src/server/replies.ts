@@ -113,11 +113,13 @@ export interface JobPage {
 
 export interface News {
   paused: boolean;
-  running: Job | null;
+  /** Oldest first. */
+  running: Job[];
   queued: string[];
   waiting: number;
   ended: Job[];
-  preview: string | null;
+  /** By job, where there is a new one. */
+  previews: Record<string, string>;
 }
 
 export interface Cell {

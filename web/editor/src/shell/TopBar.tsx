@@ -6,7 +6,7 @@ import { Problems } from "../dialogs/Problems";
 import { useAppearance } from "../state/appearance";
 import { useChecks } from "../state/checks";
 import { isUnsaved, useDocument, useWorkflow } from "../state/document";
-import { useJobs } from "../state/jobs";
+import { mainRunningJob, useJobs } from "../state/jobs";
 import { attempt, showDialog, showMenu } from "../state/overlays";
 import { IconButton } from "../ui/IconButton";
 import { spelled } from "../ui/keys";
@@ -17,7 +17,7 @@ export function TopBar() {
   const name = useDocument((document) => document.name);
   const hasChanges = useDocument(isUnsaved);
   const hasPanel = useAppearance((appearance) => appearance.hasPanel);
-  const progress = useJobs(({ running }) => running?.progress?.value);
+  const progress = useJobs((jobs) => mainRunningJob(jobs)?.progress?.value);
   useEffect(() => {
     document.title = `${hasChanges ? "• " : ""}${name} – Latentloom`;
   }, [name, hasChanges]);

@@ -20,10 +20,10 @@ interface Jobs extends Omit<News, "ended"> {
 export const useJobs = create<Jobs>(() => ({
   isOffline: false,
   paused: false,
-  running: null,
+  running: [],
   queued: [],
   waiting: 0,
-  preview: null,
+  previews: {},
   finished: [],
   cursor: null,
 }));
@@ -50,23 +50,35 @@ export async function loadHistory(cursor?: number): Promise<void> {
 /** Jobs that failed while this page watched. It may learn only afterwards that one was its own. */
 const untoldFailures = new Set<string>();
 
-function onNews({ ended, preview, ...news }: News): void {
+function currentNodes(running: Job[]): string {
+  return running.map(({ progress }) => progress?.current_node).join();
+}
+
+/** The newest of the open workflow's, or else the newest of anyone's. */
+export function mainRunningJob({ running }: Pick<Jobs, "running">): Job | undefined {
+  const ours = useDocument.getState().jobs;
+  return running.findLast(({ id }) => ours.includes(id)) ?? running.at(-1);
+}
+
+function onNews({ ended, previews, ...news }: News): void {
   const before = useJobs.getState();
   for (const { id, error } of ended) if (error) untoldFailures.add(id);
-  const isSameJob = news.running?.id === before.running?.id;
+  const runningIds = new Set(news.running.map(({ id }) => id));
   useJobs.setState({
     ...news,
-    preview: preview ?? (isSameJob ? before.preview : null),
+    previews: Object.fromEntries(
+      Object.entries({ ...before.previews, ...previews }).filter(([id]) => runningIds.has(id)),
+    ),
     finished: ended.length ? merged([...before.finished, ...ended]) : before.finished,
   });
   // A node that finishes changes what is cached.
-  if (ended.length || news.running?.progress?.current_node !== before.running?.progress?.current_node) recheck();
+  if (ended.length || currentNodes(news.running) !== currentNodes(before.running)) recheck();
 }
 
 function selectResults(): void {
   const { running, finished } = useJobs.getState();
   const ours = new Set(useDocument.getState().jobs);
-  const jobs = [...(running ? [running] : []), ...finished].filter(({ id }) => ours.has(id));
+  const jobs = [...running.toReversed(), ...finished].filter(({ id }) => ours.has(id));
   useResults.setState({ latest: jobs[0], latestWithFiles: jobs.find(({ outputs }) => outputs.length) });
 }
 
@@ -84,6 +96,6 @@ export function followJobs(onReconnect: () => Promise<void>): void {
       recheck();
       attempt(() => Promise.all([loadHistory(), refreshTransfers()]));
     },
-    onClose: () => useJobs.setState({ isOffline: true, running: null }),
+    onClose: () => useJobs.setState({ isOffline: true, running: [] }),
   });
 }
