@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -145,7 +146,8 @@ def encode_png(image: Image.Image, text: Mapping[str, str], compress_level: int 
     chunks = PngImagePlugin.PngInfo()
     for name, value in text.items():
         chunks.add_text(name, value)
-    return encode(image, "PNG", pnginfo=chunks, compress_level=compress_level)
+    # After PNG's filters, looking only for runs packs a picture about as well as a full search, and sooner.
+    return encode(image, "PNG", pnginfo=chunks, compress_level=compress_level, compress_type=zlib.Z_RLE)
 
 
 def encode_lossy(image: Image.Image, format_name: str, text: Mapping[str, str], quality: int) -> bytes:

@@ -46,7 +46,7 @@ async def get_grid(request: web.Request) -> web.Response:
         grids.main_picture(site.folders, job.report.saved.values() if job else ()) for job in await _jobs(site, sweep)
     ]
     places = [cell.values for cell in sweep.cells]
-    data = await asyncio.to_thread(lambda: pictures.encode_png(grids.grid(sweep.axes, places, paths), {}, 1))
+    data = await asyncio.to_thread(lambda: pictures.encode_png(grids.grid(sweep.axes, places, paths), {}))
     return web.Response(body=data, content_type="image/png", headers={"Cache-Control": "no-store"})
 
 
