@@ -1,15 +1,19 @@
 """Time one warm picture, from prompt to pixels, in Latentloom, diffusers and OpenVINO.
 
-    python benchmarks/txt2img.py CHECKPOINT [--size 512] [--steps 20] [--only NAME ...]
+    python benchmarks/txt2img.py CHECKPOINT [--size 512] [--steps 20] [--batch 1] [--repeats 1] [--only NAME ...]
 
-Each contender gets a fresh process, one step at full size to warm up, and then a prompt and a seed it has not seen.
-`pip install --no-deps openvino` brings that one without its telemetry.
+The checkpoint is SD 1.x or SDXL. Each contender gets a fresh process. "First" is its launch, loading and one picture
+of two steps. The timed pictures have prompts and seeds that it has not seen, and ours are also saved as PNG. The rate
+of steps leaves out what a picture of one step takes. `pip install --no-deps openvino` brings that one without its
+telemetry.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -23,10 +27,11 @@ Paint = Callable[[str, int, int], object]  # prompt, seed, steps
 WORKFLOW = Path(__file__).parents[1] / "workflows" / "txt2img.json"
 
 
-def ours(checkpoint: Path, size: int, data: str) -> Paint:
+def ours(job: argparse.Namespace, data: str, fast: bool = False) -> Paint:
     import latentloom
 
-    session, fixed = latentloom.Session(data=data), {"checkpoint": checkpoint, "width": size, "height": size, "cfg": 7}
+    session = latentloom.Session(data=data, fast=fast)
+    fixed = {"checkpoint": job.checkpoint, "width": job.size, "height": job.size, "batch_size": job.batch, "cfg": 7}
     return lambda prompt, seed, steps: session.run(
         WORKFLOW, prompt=prompt, negative=f"not {prompt}", seed=seed, steps=steps, **fixed
     )
@@ -34,7 +39,8 @@ def ours(checkpoint: Path, size: int, data: str) -> Paint:
 
 def stock_pipeline(dtype_name: str, checkpoint: Path, device: str) -> Any:
     import torch
-    from diffusers import DPMSolverMultistepScheduler, StableDiffusionPipeline
+    from diffusers import DPMSolverMultistepScheduler, StableDiffusionPipeline, StableDiffusionXLPipeline
+    from transformers import CLIPTextModelWithProjection
 
     from latentloom.diffusion import networks
     from latentloom.diffusion.checkpoint import describe
@@ -43,93 +49,123 @@ def stock_pipeline(dtype_name: str, checkpoint: Path, device: str) -> Any:
     # Our loader gives diffusers' and transformers' own modules, untouched; from_single_file would need the Hub.
     dtype = getattr(torch, dtype_name)
     model, clip, coder = describe(checkpoint)
-    unet, text_encoder, vae = (networks.load(part).to(dtype) for part in (model.network, *clip.networks, coder.network))
-    text_encoder.embeddings.register_buffer("position_ids", torch.arange(77)[None])
+    unet, vae, *encoders = (networks.load(part).to(dtype) for part in (model.network, coder.network, *clip.networks))
+    for encoder in encoders:
+        encoder.embeddings.register_buffer("position_ids", torch.arange(77)[None])
     unet.register_to_config(sample_size=64)
+    vae.register_to_config(force_upcast=False)
     unet.to(memory_format=torch.channels_last)
     vae.to(memory_format=torch.channels_last)
     tokenizer = clip_tokenizer()
     tokenizer.model_max_length = 77
     betas = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
     scheduler = DPMSolverMultistepScheduler(**betas, use_karras_sigmas=True, steps_offset=1)
-    return StableDiffusionPipeline(vae, text_encoder, tokenizer, unet, scheduler, None, None, None, False).to(device)
+    if len(encoders) == 1:
+        return StableDiffusionPipeline(vae, *encoders, tokenizer, unet, scheduler, None, None, None, False).to(device)
+    encoders[1].config.projection_dim = encoders[1].config.hidden_size
+    with torch.device("meta"):
+        pooling = CLIPTextModelWithProjection(encoders[1].config)
+    pooling.text_model, pooling.text_projection = encoders[1], encoders[1].text_projection
+    return StableDiffusionXLPipeline(vae, encoders[0], pooling, tokenizer, tokenizer, unet, scheduler).to(device)
 
 
-def pipeline(dtype_name: str, checkpoint: Path, size: int, data: str) -> Paint:
+def pipeline(dtype_name: str, job: argparse.Namespace, data: str) -> Paint:
     import torch
 
-    return painter(stock_pipeline(dtype_name, checkpoint, "cuda" if torch.cuda.is_available() else "cpu"), size)
+    return painter(stock_pipeline(dtype_name, job.checkpoint, "cuda" if torch.cuda.is_available() else "cpu"), job)
 
 
-def painter(pipe: Any, size: int) -> Paint:
+def painter(pipe: Any, job: argparse.Namespace) -> Paint:
     import torch
 
+    pipe.set_progress_bar_config(disable=True)
+    fixed = {"width": job.size, "height": job.size, "num_images_per_prompt": job.batch, "guidance_scale": 7}
     return lambda prompt, seed, steps: pipe(
-        prompt, size, size, steps, guidance_scale=7, negative_prompt=f"not {prompt}", generator=torch.manual_seed(seed)
+        prompt, negative_prompt=f"not {prompt}", num_inference_steps=steps, generator=torch.manual_seed(seed), **fixed
     )
 
 
-def openvino(checkpoint: Path, size: int, data: str) -> Paint:
+def openvino(job: argparse.Namespace, data: str) -> Paint:
     """The UNet and the decoder converted for this one size, in the best precision that the processor has."""
     import openvino as ov
     import torch
 
-    def compiled(module: Any, method: str, *examples: torch.Tensor) -> Callable[..., tuple[torch.Tensor]]:
+    def compiled(call: Callable[..., Any], module: Any) -> Callable[..., tuple[torch.Tensor]]:
         class Plain(torch.nn.Module):
             def __init__(self) -> None:
                 super().__init__()
                 self.module = module
 
             def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-                return getattr(self.module, method)(*inputs, return_dict=False)[0]
+                return call(*inputs)[0]
 
-        model = ov.convert_model(Plain(), example_input=examples, input=[one.shape for one in examples])
-        run = ov.compile_model(model, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-        return lambda *inputs: (torch.from_numpy(run([one.contiguous().numpy() for one in inputs])[0]),)
+        def run(*inputs: torch.Tensor) -> tuple[torch.Tensor]:
+            if not ready:
+                model = ov.convert_model(Plain(), example_input=inputs, input=[one.shape for one in inputs])
+                ready.append(ov.compile_model(model, "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
+            return (torch.from_numpy(ready[0]([one.contiguous().numpy() for one in inputs])[0]),)
 
-    pipe, latents = stock_pipeline("float32", checkpoint, "cpu"), torch.zeros(2, 4, size // 8, size // 8)
-    unet = compiled(pipe.unet, "forward", latents, torch.ones(1), torch.zeros(2, 77, 768))
-    decode = compiled(pipe.vae, "decode", latents[:1])
-    pipe.unet.forward = lambda x, time, encoder_hidden_states, **_: unet(x, time.float()[None], encoder_hidden_states)
+        ready: list[Any] = []
+        return run
+
+    def denoise(x: torch.Tensor, time: torch.Tensor, context: torch.Tensor, *added: torch.Tensor) -> Any:
+        extras = dict(zip(("text_embeds", "time_ids"), added, strict=False))
+        return forward(x, time, context, added_cond_kwargs=extras, return_dict=False)
+
+    pipe = stock_pipeline("float32", job.checkpoint, "cpu")
+    forward = pipe.unet.forward
+    unet, decode = compiled(denoise, pipe.unet), compiled(partial(pipe.vae.decode, return_dict=False), pipe.vae)
+    pipe.unet.forward = lambda x, time, encoder_hidden_states, added_cond_kwargs, **_: unet(
+        x, time.float()[None], encoder_hidden_states, *(added_cond_kwargs or {}).values()
+    )
     pipe.vae.decode = lambda x, **_: decode(x)
-    return painter(pipe, size)
+    return painter(pipe, job)
 
 
 CONTENDERS = {
     "latentloom": ours,
-    "diffusers-float32": partial(pipeline, "float32"),
-    "diffusers-bfloat16": partial(pipeline, "bfloat16"),
+    "latentloom-fast": partial(ours, fast=True),
+    **{f"diffusers-{name}": partial(pipeline, name) for name in ("float32", "bfloat16", "float16")},
     "openvino": openvino,
 }
 
 
-def measure(name: str, checkpoint: Path, size: int, steps: int) -> tuple[float, float]:
-    """Seconds, and the process's peak memory in GB."""
-    if name != "latentloom":
+def measure(name: str, job: argparse.Namespace) -> tuple[float, float, float, float]:
+    """Seconds for the first picture and for a warm one, steps a second, and the process's peak memory in GB."""
+    if not name.startswith("latentloom"):
         os.environ["THP_MEM_ALLOC_ENABLE"] = "0"  # torch's default, which importing our loader would change
+    seeds, launch = itertools.count(), time.perf_counter()
+
+    def timed(steps: int) -> float:
+        seed, start = next(seeds), time.perf_counter()
+        paint(f"a lighthouse at dusk, number {seed}", seed, steps)
+        return time.perf_counter() - start
+
     with tempfile.TemporaryDirectory() as data:
-        paint = CONTENDERS[name](checkpoint, size, data)
-        paint("a fox in fresh snow", 1, 1)
-        start = time.perf_counter()
-        paint("a lighthouse at dusk", 2, steps)
-        seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        paint = CONTENDERS[name](job, data)
+        timed(2)
+        first = time.perf_counter() - launch
+        whole, short = (statistics.median(timed(steps) for _ in range(job.repeats)) for steps in (job.steps, 1))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return first, whole, (job.steps - 1) / (whole - short), peak
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("--size", type=int, default=512)
-    parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    arguments = parser.parse_args()
-    times = []
-    for name in arguments.only:
+    parser.add_argument("checkpoint", type=lambda text: Path(text).absolute())
+    for option, default in {"size": 512, "steps": 20, "batch": 1, "repeats": 1}.items():
+        parser.add_argument(f"--{option}", type=int, default=default)
+    usual = ["latentloom", "latentloom-fast", "diffusers-float32", "openvino"]
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=usual)
+    job, times = parser.parse_args(), []
+    print(f"{'':20}{'picture':>10}{'ratio':>8}{'steps/s':>9}{'first':>9}{'host memory':>13}")
+    for name in job.only:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            job = process.submit(measure, name, arguments.checkpoint.absolute(), arguments.size, arguments.steps)
-            seconds, peak = job.result()
+            first, seconds, rate, peak = process.submit(measure, name, job).result()
         times.append(seconds)
-        print(f"{name:20}{seconds:8.1f} s {seconds / times[0]:6.2f}x {peak:6.2f} GB at peak", flush=True)
+        print(
+            f"{name:20}{seconds:8.3f} s{seconds / times[0]:7.2f}x{rate:9.3f}{first:7.1f} s{peak:10.1f} GB", flush=True
+        )
 
 
 if __name__ == "__main__":

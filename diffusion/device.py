@@ -1,14 +1,18 @@
 """Choosing a device and a precision."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import psutil
 import torch
 from torch import Tensor
 
 from latentloom.diffusion.values import Array
+
+log = logging.getLogger(__name__)
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The memory that a denoiser pass needs for each latent pixel, with room to spare.
@@ -70,7 +74,7 @@ class Device:
 
     def fingerprint(self) -> str:
         if self.target.type == "cuda":
-            hardware = torch.cuda.get_device_name(self.target)
+            hardware = torch.cuda.get_device_name(self.target) + ", Triton" * has_triton(self.target)
         else:  # the number of threads decides the order of sums, and so the last bits
             hardware = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
         return f"{self.target.type} ({hardware}) {self.precision}"
@@ -81,6 +85,20 @@ def cpu_has_bfloat16() -> bool:
     features = torch.cpu.get_capabilities()
     has_instructions = features.get("avx512_bf16") or features.get("amx_bf16")
     return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+@cache
+def has_triton(target: torch.device) -> bool:
+    """It comes with torch on Linux, but needs a C compiler and a recent GPU. Only a launch shows that it works."""
+    try:
+        from latentloom.diffusion.cuda.rows import add_
+
+        with torch.cuda.device(target):
+            add_(*(torch.zeros(16, dtype=torch.float16, device=target) for _ in range(3)))
+    except Exception as error:
+        log.warning("Running without Triton's kernels, which is slower: %s", error)
+        return False
+    return True
 
 
 def choose(device: str, precision: str) -> Device:

@@ -3,41 +3,81 @@
 from collections.abc import Callable
 
 import torch
-from diffusers.models.attention_processor import Attention
+from diffusers import ControlNetModel, UNet2DConditionModel
+from diffusers.models.autoencoders import vae
 from torch import nn
 
 from latentloom.diffusion.cpu import packed, widening, winograd
-from latentloom.diffusion.cpu.attention import BlockedAttention
-from latentloom.diffusion.device import cpu_has_bfloat16
+from latentloom.diffusion.cpu.attention import BlockedKernels
+from latentloom.diffusion.cuda.kernels import CudaKernels
+from latentloom.diffusion.device import cpu_has_bfloat16, has_triton
+from latentloom.diffusion.fused import autoencoder, unet
+from latentloom.diffusion.fused.blocks import Fused
+from latentloom.diffusion.fused.kernels import Kernels
 
 Swap = Callable[[nn.Module], nn.Module | None]
 
+FUSED: dict[type, type[Fused]] = {
+    UNet2DConditionModel: unet.Unet,
+    ControlNetModel: unet.ControlNet,
+    vae.Encoder: autoencoder.Encoder,
+    vae.Decoder: autoencoder.Decoder,
+}
+
 
 def prepare(module: nn.Module, target: torch.device, dtype: torch.dtype) -> nn.Module:
-    if dtype == torch.float32:
-        on_cpu = target.type == "cpu"
-        replace_layers(module, lambda layer: (winograd.swap(layer) if on_cpu else None) or widening.swap(layer), dtype)
-    elif target.type == "cpu" and dtype == torch.bfloat16 and cpu_has_bfloat16():
-        # With AMX, torch's own attention kernel uses the matrix units.
-        pack(module, dtype, block_attention=not torch.cpu.get_capabilities().get("amx_bf16"))
-        return module
-    else:
-        replace_layers(module, lambda layer: None, dtype)
-        if target.type == "cuda":
-            nn.Module.to(module, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return module.to(target)
+    is_fused = any(type(part) in FUSED for part in (module, *module.children()))
+    # A GPU's fused passes read the weights themselves, and its graphs need them to stay where they are.
+    _place(module, target, dtype, is_plain=is_fused and target.type == "cuda")
+    return fused(module, kernels_for(target, dtype)) if is_fused else module
 
 
 def renew(module: nn.Module, name: str, layer: nn.Module, target: torch.device, dtype: torch.dtype) -> None:
-    """Put a plain layer with other weights in the place of one in a prepared module."""
-    module.set_submodule(name, prepare(nn.Sequential(layer), target, dtype).get_submodule("0"))
+    """Give a layer of a prepared module the weights of a plain one, such that whatever refers to it sees them."""
+    old, is_fused = module.get_submodule(name), any(isinstance(part, Fused) for part in (module, *module.children()))
+    if is_fused and target.type == "cuda":
+        old.load_state_dict(layer.state_dict())
+    else:
+        _place(holder := nn.Sequential(layer), target, dtype, is_plain=False)
+        vars(old).update(vars(holder[0]))
 
 
-def pack(module: nn.Module, dtype: torch.dtype, block_attention: bool) -> None:
-    replace_layers(module, lambda layer: packed.swap(layer, dtype), dtype)
-    for layer in module.modules():
-        if block_attention and isinstance(layer, Attention):
-            layer.set_processor(BlockedAttention())
+def fused(module: nn.Module, kernels: Kernels) -> nn.Module:
+    if type(module) in FUSED:
+        return FUSED[type(module)](module, kernels)
+    for name, child in list(module.named_children()):
+        if type(child) in FUSED:
+            setattr(module, name, fused(child, kernels))
+    return module
+
+
+def kernels_for(target: torch.device, dtype: torch.dtype) -> Kernels:
+    if target.type == "cuda" and dtype != torch.float32 and has_triton(target):
+        from latentloom.diffusion.cuda.fusing import TritonKernels
+
+        return TritonKernels(target)
+    if target.type == "cuda":
+        return CudaKernels(target)
+    # With AMX, torch's own attention kernel uses the matrix units.
+    return BlockedKernels() if _packs(target, dtype) and not torch.cpu.get_capabilities().get("amx_bf16") else Kernels()
+
+
+def _packs(target: torch.device, dtype: torch.dtype) -> bool:
+    return target.type == "cpu" and dtype == torch.bfloat16 and cpu_has_bfloat16()
+
+
+def _place(module: nn.Module, target: torch.device, dtype: torch.dtype, is_plain: bool) -> None:
+    def swap(layer: nn.Module) -> nn.Module | None:
+        if _packs(target, dtype):
+            return packed.swap(layer, dtype)
+        if dtype != torch.float32 or is_plain:
+            return None
+        return (winograd.swap(layer) if target.type == "cpu" else None) or widening.swap(layer)
+
+    replace_layers(module, swap, dtype)
+    if target.type != "cpu":
+        form = torch.channels_last if target.type == "cuda" else torch.preserve_format
+        nn.Module.to(module, target, memory_format=form)  # type: ignore[call-overload]
 
 
 def replace_layers(module: nn.Module, swap: Swap, dtype: torch.dtype) -> None:

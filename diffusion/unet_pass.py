@@ -1,53 +1,68 @@
-"""One run's passes through a UNet, with its ControlNets."""
+"""One run's passes through a UNet, with its ControlNets and T2I-Adapters."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Sequence
 
 import torch
 from torch import Tensor
 
-from latentloom.diffusion.control import Controls
-from latentloom.diffusion.free_u import free_u
+from latentloom.diffusion.control import Hints
+from latentloom.diffusion.fused.blocks import for_each_row
+from latentloom.diffusion.fused.unet import Conditioned, Prompts, Steering
 from latentloom.diffusion.passes import Row
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.sharing import Projections, prompt_readers, remembered, shared_start
 from latentloom.diffusion.text import stacked
 from latentloom.diffusion.values import Control, Model
 
-TOKENS_REMEMBERED = 8 * 77  # with their keys and values, which for SDXL take 0.7 MB a token
+# For the prompts' keys and values, which for SDXL take 0.3 MB a token in half precision.
+SHARE_OF_MEMORY = 0.02
 
 
 class UnetPasses:
     def __init__(self, residency: Residency, model: Model) -> None:
         self.model, self.device = model, residency.device
-        self.unet, self.controls = residency.module(model.network), Controls(residency)
-        self.readers, self.projections = prompt_readers(self.unet), dict[tuple[object, ...], Projections]()
-        self.room = TOKENS_REMEMBERED
+        self.unet, self.hints = residency.module(model.network), Hints(residency)
+        self._prompts, self._room = dict[Hashable, Prompts](), self.device.memory * SHARE_OF_MEMORY
+        self._deep, self._passes = dict[Hashable, Tensor](), Counter[Hashable]()
 
     def __call__(self, x: Tensor, timestep: float, rows: Sequence[Row], controls: Sequence[Control]) -> Tensor:
-        inputs: dict[str, Any] = {
-            "timestep": timestep,
-            "encoder_hidden_states": stacked([row.own(row.part.context) for row in rows]),
-            "added_cond_kwargs": {
-                name: torch.cat([row.own(row.part.extras[name]) for row in rows]) for name in rows[0].part.extras
-            },
-        }
-        residuals = self.controls.residuals(controls, [row.picture for row in rows], x, inputs)
-        if references := [row.own(row.part.reference) for row in rows if row.part.reference is not None]:
-            x = self.device.place(torch.cat([x, torch.cat(references)], 1))
-        prompts = tuple(row.identity for row in rows)
-        if (
-            prompts not in self.projections
-            and (tokens := inputs["encoder_hidden_states"].shape[:2].numel()) <= self.room
-        ):
-            self.projections[prompts], self.room = {}, self.room - tokens
-        known = self.projections.get(prompts)
-        with (
-            free_u(self.unet, self.model.free_u),
-            shared_start(self.unet, 1 if references else _copies(rows)),
-            remembered([] if known is None else self.readers, {} if known is None else known),
-        ):
-            return self.unet(x, **inputs, **residuals, return_dict=False)[0]
+        references = [row.own(row.part.reference) for row in rows if row.part.reference is not None]
+        distinct = rows if references else rows[: len(rows) // _copies(rows)]
+        x = x[: len(distinct)].permute(0, 2, 3, 1)
+        sums: dict[str, list[Tensor]] = {"controlnet": [], "adapter": []}
+        for control in controls:
+            module, hints = self.hints.prepared(control, *x.shape[1:3])
+            maps = [torch.cat([row.own(hint) for row in distinct]) for hint in hints]
+            if (kind := control.net.network.kind) == "controlnet":
+                maps = module(x, timestep, self._read(module, rows), *maps)
+            sums[kind] = _accumulated(sums[kind], maps, control, len(rows))
+        if references:
+            x = torch.cat([x, torch.cat(references).permute(0, 2, 3, 1)], -1)
+        steering = Steering(sums["controlnet"], sums["adapter"], self.model.free_u)
+        batch = (*(row.identity for row in rows), *(control.identity for control in controls))
+        output, deep = self.unet(x, timestep, self._read(self.unet, rows), steering, self._deep.get(batch))
+        if shortcuts := self.model.shortcuts:
+            self._passes[batch] += 1
+            self._deep[batch] = deep
+            if not self._passes[batch] % shortcuts.deep_every:
+                del self._deep[batch]
+        return output.permute(0, 3, 1, 2)
+
+    def _read(self, network: Conditioned, rows: Sequence[Row]) -> Prompts:
+        if prompts := self._prompts.get(key := (network, *(row.identity for row in rows))):
+            return prompts
+        extras = {name: torch.cat([row.own(row.part.extras[name]) for row in rows]) for name in rows[0].part.extras}
+        prompts = network.read(stacked([row.own(row.part.context) for row in rows]), extras)
+        if (size := prompts.keys_and_values.nbytes) <= self._room:
+            self._prompts[key], self._room = prompts, self._room - size
+        return prompts
+
+
+def _accumulated(sums: list[Tensor], maps: Sequence[Tensor], control: Control, rows: int) -> list[Tensor]:
+    maps = [for_each_row(one.mean((1, 2), keepdim=True) if control.net.is_averaged else one, rows) for one in maps]
+    if not sums:
+        return [one * control.strength for one in maps]
+    return [total.add(one, alpha=control.strength) for total, one in zip(sums, maps, strict=True)]
 
 
 def _copies(rows: Sequence[Row]) -> int:

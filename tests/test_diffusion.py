@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
-from latentloom.diffusion.cpu import attention, winograd
+from latentloom.diffusion.cpu import attention, packed, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser
+from latentloom.diffusion.fused.unet import Steering
 from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tokenizer import END, START, token_ids
@@ -75,15 +76,18 @@ def test_packed_networks_compute_what_plain_ones_do(tiny, part, dtype):
     if dtype == torch.bfloat16 and not device.cpu_has_bfloat16():
         pytest.skip("this processor has no bfloat16 instructions")
     plain, x, context = networks.load(tiny[part].network).float(), torch.randn(2, 4, 9, 7), torch.randn(2, 77, 64)
-    tuning.pack(packed := copy.deepcopy(plain), dtype, block_attention=True)
-
-    def output(module, dtype):
-        return (module.decode(x.to(dtype)) if part else module(x.to(dtype), 500, context.to(dtype))).sample.float()
+    tuning.replace_layers(tuned := copy.deepcopy(plain), lambda layer: packed.swap(layer, dtype), dtype)
+    tuned = tuning.fused(tuned, attention.BlockedKernels())
 
     with torch.inference_mode():
-        assert relative_error(output(packed, dtype), output(plain, torch.float32)) < (
-            1e-4 if dtype == torch.float32 else 0.05
-        )
+        expected = (plain.decode(x) if part else plain(x, 500, context)).sample
+        got = tuned.decode(x.to(dtype)).sample if part else unet_output(tuned, x.to(dtype), 500, context.to(dtype))
+    assert relative_error(got.float(), expected) < (1e-4 if dtype == torch.float32 else 0.05)
+
+
+def unet_output(unet, x, timestep, context):
+    output, _ = unet(x.permute(0, 2, 3, 1), timestep, unet.read(context, {}), Steering(), None)
+    return output.permute(0, 3, 1, 2)
 
 
 @pytest.mark.parametrize(

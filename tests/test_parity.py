@@ -1,11 +1,10 @@
 """Full-size runs against what ComfyUI 0.3.64 gave on a CPU in float32. `make parity` runs them."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
-import standins
+from full_size import PARITY, provide
 from helpers import relative_error
 from PIL import Image
 from safetensors.numpy import load_file
@@ -13,7 +12,6 @@ from safetensors.numpy import load_file
 import latentloom
 from latentloom.engine.outputs import path_of
 
-PARITY = Path(__file__).parent / "parity"
 pytestmark = pytest.mark.parity
 
 
@@ -27,11 +25,7 @@ def full_size(tmp_path_factory):
 
 @pytest.mark.parametrize("case", sorted(path.stem for path in PARITY.glob("cases/*.json")))
 def test_result_is_comfyuis(full_size, case):
-    text = (PARITY / "cases" / f"{case}.json").read_text(encoding="utf-8")
-    for name, build in standins.FULL_SIZE.items():
-        is_needed = Path(name).name in text or ("embedding:" in text and "embeddings" in name)
-        if is_needed and not (path := full_size.settings.models / name).exists():
-            standins.write(build(), path)
+    provide((PARITY / "cases" / f"{case}.json").read_text(encoding="utf-8"), full_size.settings.models)
     program, expected = (
         full_size.validate(PARITY / "cases" / f"{case}.json"),
         np.load(PARITY / "expected" / f"{case}.npy"),

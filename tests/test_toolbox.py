@@ -266,6 +266,6 @@ def test_shared_work_changes_no_result(studio, monkeypatch, name, batch_size):
         return np.stack(studio.run(template("txt2img"), **inputs)).astype(int)
 
     shared = painted()
-    monkeypatch.setattr(unet_pass, "TOKENS_REMEMBERED", 0)
+    monkeypatch.setattr(unet_pass, "SHARE_OF_MEMORY", 0)
     monkeypatch.setattr(unet_pass, "_copies", lambda rows: 1)
     assert np.abs(shared - painted()).max() <= 1

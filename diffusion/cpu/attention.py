@@ -1,8 +1,9 @@
 """Attention as plain matrix products over blocks of queries, which oneDNN runs on the bfloat16 instructions."""
 
 import torch
-from diffusers.models.attention_processor import Attention
 from torch import Tensor
+
+from latentloom.diffusion.fused.kernels import Kernels
 
 # As many scores as stay in the processor's cache between the two products: 512 queries against 4,096 keys.
 SCORES_PER_BLOCK = 512 * 4096
@@ -19,21 +20,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return result
 
 
-class BlockedAttention:
-    """An attention processor for the UNet's token sequences and the VAE's feature maps."""
-
-    def __call__(
-        self,
-        layer: Attention,
-        x: Tensor,
-        encoder_hidden_states: Tensor | None = None,
-        attention_mask: None = None,
-        temb: None = None,
-    ) -> Tensor:
-        is_map = x.ndim == 4
-        tokens = layer.group_norm(x).flatten(2).mT if is_map else x
-        context = tokens if encoder_hidden_states is None else encoder_hidden_states
-        projections = layer.to_q(tokens) * layer.scale, layer.to_k(context), layer.to_v(context)
-        mixed = attend(*(layer.head_to_batch_dim(projection).contiguous() for projection in projections))
-        result = layer.to_out[0](layer.batch_to_head_dim(mixed))
-        return x + result.mT.reshape(x.shape) if is_map else result
+class BlockedKernels(Kernels):
+    def attended(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        parts = (part.flatten(0, 1).contiguous() for part in (query * query.shape[-1] ** -0.5, key, value))
+        return attend(*parts).view(query.shape)
