@@ -26,10 +26,10 @@ class Device:
     precision: torch.dtype
 
     def dtype(self, kind: str) -> torch.dtype:
-        """Text encoders are cheap enough for float32, and VAEs overflow in float16."""
+        """CLIP is cheap enough for float32, and VAEs and large transformers overflow in float16."""
         if kind == "clip":
             return torch.float32
-        if kind == "vae" and self.precision == torch.float16:
+        if kind in ("vae", "transformer", "language") and self.precision == torch.float16:
             has_bf16 = self.target.type == "cuda" and torch.cuda.get_device_capability(self.target)[0] >= 8
             return torch.bfloat16 if has_bf16 else torch.float32
         return self.precision
