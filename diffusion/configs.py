@@ -6,6 +6,7 @@ from latentloom.diffusion.header import Shapes, count, under
 
 Config = dict[str, Any]
 CLIP_HEAD_WIDTH = 64
+FOLDING_VAE = "AutoencoderKLFlux2"
 
 
 def unet_config(shapes: Shapes) -> Config:
@@ -65,21 +66,54 @@ def vae_config(shapes: Shapes) -> Config:
         "layers_per_block": count(shapes, "encoder.down.0.block."),
         "down_block_types": ["DownEncoderBlock2D"] * levels,
         "up_block_types": ["UpDecoderBlock2D"] * levels,
+        "use_quant_conv": any(key.endswith("quant_conv.weight") for key in shapes),
+        "use_post_quant_conv": any(key.endswith("post_quant_conv.weight") for key in shapes),
+        "_class_name": FOLDING_VAE if "bn.running_mean" in shapes else "AutoencoderKL",
     }
 
 
-def clip_config(shapes: Shapes, naming: str) -> Config:
-    if naming == "open_clip":
-        table, layers, mlp, activation = "token_embedding", "transformer.resblocks.", "c_fc", "gelu"
+def clip_config(shapes: Shapes, is_open_clip: bool) -> Config:
+    if is_open_clip:
+        table, layers, mlp = "token_embedding", "transformer.resblocks.", "c_fc"
     else:
         shapes = under(shapes, "text_model.") or shapes
-        table, layers, mlp, activation = "embeddings.token_embedding", "encoder.layers.", "fc1", "quick_gelu"
+        table, layers, mlp = "embeddings.token_embedding", "encoder.layers.", "fc1"
     vocabulary, width = shapes[f"{table}.weight"]
     return {
         "vocab_size": vocabulary,
         "hidden_size": width,
-        "hidden_act": activation,
         "intermediate_size": shapes[f"{layers}0.mlp.{mlp}.weight"][0],
         "num_hidden_layers": count(shapes, layers),
         "num_attention_heads": max(1, width // CLIP_HEAD_WIDTH),
+    }
+
+
+def t5_config(shapes: Shapes) -> Config:
+    vocabulary, width = shapes.get("encoder.embed_tokens.weight") or shapes["shared.weight"]
+    buckets, heads = shapes["encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
+    return {
+        "model_type": "t5",
+        "vocab_size": vocabulary,
+        "d_model": width,
+        "d_kv": shapes["encoder.block.0.layer.0.SelfAttention.q.weight"][0] // heads,
+        "d_ff": shapes["encoder.block.0.layer.1.DenseReluDense.wi_0.weight"][0],
+        "num_layers": count(shapes, "encoder.block."),
+        "num_heads": heads,
+        "relative_attention_num_buckets": buckets,
+        "feed_forward_proj": "gated-gelu",
+    }
+
+
+def qwen_config(shapes: Shapes) -> Config:
+    (vocabulary, width), (head,) = shapes["embed_tokens.weight"], shapes["layers.0.self_attn.q_norm.weight"]
+    return {
+        "model_type": "qwen3",
+        "vocab_size": vocabulary,
+        "hidden_size": width,
+        "intermediate_size": shapes["layers.0.mlp.up_proj.weight"][0],
+        "num_hidden_layers": count(shapes, "layers."),
+        "num_attention_heads": shapes["layers.0.self_attn.q_proj.weight"][0] // head,
+        "num_key_value_heads": shapes["layers.0.self_attn.k_proj.weight"][0] // head,
+        "head_dim": head,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1_000_000},
     }

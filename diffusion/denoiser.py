@@ -1,4 +1,4 @@
-"""The function that samplers call: guidance and the inpainting mask, around the UNet's predictions."""
+"""The function that samplers call: guidance and the inpainting mask, around the network's predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +46,8 @@ class GuidedDenoiser:
             self.latest = self._guided(x, sigma)
         else:
             mask = self._mask(known, sigma)
-            clean = self._guided((known.original + known.noise * sigma).lerp(x, mask), sigma)
+            outside = known.original * self.levels.signal(sigma) + known.noise * sigma
+            clean = self._guided(outside.lerp(x, mask), sigma)
             self.latest = known.original.lerp(clean, mask)
         return self.latest
 

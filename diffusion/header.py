@@ -1,14 +1,17 @@
 """The names and shapes in a weights file, read without its weights."""
 
 import json
+import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
-from latentloom.diffusion.values import ModelError, WeightsFile
+from latentloom.diffusion.values import SHARDS_INDEX, ModelError, WeightsFile
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -20,49 +23,100 @@ IMPOSTORS = {
     b'{"': "JSON text, perhaps an error from the site that it came from",
     b"\x89png": "a picture",
     b"\xff\xd8\xff": "a picture",
-    b"gguf": "a GGUF file, which cannot be read",
 }
 # A part of a key that gives away what a file is, most telling first.
 KINDS = {
     "a LoRA": ("lora_down", "lora_A", "lora.down", "hada_w1", "lokr_w1"),
-    "a ControlNet": ("input_hint_block", "controlnet_cond_embedding"),
+    "a ControlNet": ("input_hint_block", "controlnet_cond_embedding", "controlnet_blocks."),
     "a textual-inversion embedding": ("emb_params", "string_to_param"),
-    "a FLUX or SD3 model, which cannot be run": ("double_blocks.", "joint_blocks."),
     "a checkpoint": ("model.diffusion_model.",),
-    "only the denoiser of a model": ("time_embed",),
+    "only the denoiser of a model, for UNETLoader": ("time_embed", "double_blocks.", "joint_blocks.", "noise_refiner."),
     "a VAE": ("decoder.conv_in",),
-    "a text encoder": ("token_embedding",),
+    "a text encoder": ("token_embedding", "DenseReluDense", "embed_tokens"),
 }
 LARGEST_HEADER = 100_000_000  # safetensors' own limit
+# What files in scaled fp8 hold beside the weights. Inputs need a scale only for arithmetic in fp8.
+SCALES = (".scale_weight", ".weight_scale")
+BOOKKEEPING = re.compile(r"(^|\.)(scaled_fp8|comfy_quant|scale_(weight|input)|(weight|input)_scale)$")
 
 
-def is_pickle(path: Path) -> bool:
+class Entry(NamedTuple):
+    shape: tuple[int, ...]
+    width: float  # bytes for each number
+    path: Path
+    scale: str | None = None  # the key of a factor for it
+
+
+def format_of(path: Path) -> Literal["safetensors", "pickle", "gguf"]:
     """Go by content, because people rename .safetensors to .ckpt and back."""
     with path.open("rb") as file:
         start = file.read(64)
     if not start:
         raise ModelError(f"{path.name} is empty; download it again")
-    if start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= LARGEST_HEADER:
-        return False
+    if start.startswith(b"GGUF"):
+        return "gguf"
+    if path.name.endswith(SHARDS_INDEX) or (
+        start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= LARGEST_HEADER
+    ):
+        return "safetensors"
     if start.startswith((b"PK\x03\x04", b"\x80")):
-        return True
+        return "pickle"
     impostors = (what for magic, what in IMPOSTORS.items() if start.lstrip().lower().startswith(magic))
     raise ModelError(f"{path.name} is not a model: it is {next(impostors, 'neither safetensors nor a torch file')}")
 
 
+def is_pickle(path: Path) -> bool:
+    return format_of(path) == "pickle"
+
+
 @lru_cache(maxsize=64)
 def read_shapes(file: WeightsFile) -> Shapes:
-    if is_pickle(file.path):
+    return {key: entry.shape for key, entry in read_entries(file).items()}
+
+
+@lru_cache(maxsize=64)
+def read_entries(file: WeightsFile) -> Mapping[str, Entry]:
+    path = file.path
+    if format_of(path) == "pickle":
         from latentloom.diffusion.pickles import load_tensors
 
-        return {key: tuple(tensor.shape) for key, tensor in load_tensors(file.path).items()}
+        return {key: Entry(tuple(one.shape), one.itemsize, path) for key, one in load_tensors(path).items()}
+    if format_of(path) == "gguf":
+        from latentloom.diffusion.gguf_files import listing
+
+        return {key: Entry(one.shape, one.size / math.prod(one.shape), path) for key, one in listing(file).items()}
+    return {key: entry for shard in _shards(path) for key, entry in _safetensors_entries(shard).items()}
+
+
+def _shards(path: Path) -> list[Path]:
+    if not path.name.endswith(SHARDS_INDEX):
+        return [path]
     try:
-        with safe_open(file.path, "numpy") as tensors:
-            return {key: tuple(tensors.get_slice(key).get_shape()) for key in tensors.keys()}  # noqa: SIM118
+        shards = [path.with_name(name) for name in sorted(set(json.loads(path.read_bytes())["weight_map"].values()))]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ModelError(f"{path.parent.name}/{path.name} is damaged; download it again") from None
+    if missing := [shard.name for shard in shards if not shard.is_file()]:
+        raise ModelError(f"{path.parents[1].name} is incomplete: it lacks {path.parent.name}/{missing[0]}")
+    return shards
+
+
+def _safetensors_entries(path: Path) -> dict[str, Entry]:
+    try:
+        with safe_open(path, "numpy") as tensors:
+            slices = {key: tensors.get_slice(key) for key in tensors.keys()}  # noqa: SIM118
+            listed = {key: (tuple(one.get_shape()), one.get_dtype()) for key, one in slices.items()}
     except SafetensorError as error:
-        raise ModelError(
-            f"{file.path.name} is {_damage(file.path) or f'damaged ({error})'}; download it again"
-        ) from None
+        raise ModelError(f"{path.name} is {_damage(path) or f'damaged ({error})'}; download it again") from None
+
+    def entry(key: str, shape: tuple[int, ...], dtype: str) -> Entry:
+        layer, bits = key.removesuffix(".weight"), re.search(r"\d+", dtype)
+        scale = next((layer + suffix for suffix in SCALES if layer != key and layer + suffix in listed), None)
+        is_whole_numbers = layer != key and dtype in ("I8", "U8")
+        if is_whole_numbers or (scale and math.prod(listed[scale][0]) not in (1, shape[0])):
+            raise ModelError(f"{path.name} is quantised in a way that cannot be read ({key}); use fp8 or GGUF")
+        return Entry(shape, int(bits[0]) / 8 if bits else 1, path, scale)
+
+    return {key: entry(key, *both) for key, both in listed.items() if not BOOKKEEPING.search(key)}
 
 
 def _damage(path: Path) -> str | None:

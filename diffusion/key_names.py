@@ -1,10 +1,12 @@
 """From the names that diffusers and transformers give parameters to those in the original files."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 Rules = dict[str, str | Callable[[re.Match[str]], str]]
+Rows = tuple[tuple[int, int], ...]  # stretches of a tensor's rows, each from a start to a stop
 
 UNET_ENDS: Rules = {
     r"^time_embedding\.linear_(\d)": lambda m: f"time_embed.{2 * int(m[1]) - 2}",
@@ -26,11 +28,16 @@ RESNET_LAYERS = {
     "conv2": "out_layers.3",
     "conv_shortcut": "skip_connection",
 }
-OLD_VAE_ATTENTION: Rules = {
+# What other versions of a library or a trainer call the same.
+OTHER_SPELLINGS: Rules = {
     r"\.to_q\b": ".query",
     r"\.to_k\b": ".key",
     r"\.to_v\b": ".value",
     r"\.to_out\.0": ".proj_attn",
+    r"^quant_conv": "encoder.quant_conv",
+    r"^post_quant_conv": "decoder.post_quant_conv",
+    r"^shared\.": "encoder.embed_tokens.",
+    r"_norm\.scale$": "_norm.weight",
 }
 OPEN_CLIP: Rules = {
     r"^embeddings\.position_embedding\.weight": "positional_embedding",
@@ -50,8 +57,19 @@ class Source(NamedTuple):
     """Where a parameter lies in a file."""
 
     key: str
-    third: int | None = None  # OpenCLIP stacks query, key and value in one tensor
+    rows: Rows = ()  # if it is not the whole tensor in order
+    height: int = 0  # of the whole tensor then
     is_transposed: bool = False
+
+    def whole(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The tensor's shape, given the parameter's."""
+        return (self.height or shape[0], *shape[1:])
+
+
+def within(block: str, original: str, layers: Mapping[str, str]) -> Rules:
+    """Rules for the layers of numbered blocks. # stands for the number, and a dot only for itself."""
+    patterns = {("^" + block + layer).replace(".", r"\.").replace("#", r"(\d+)"): new for layer, new in layers.items()}
+    return {pattern + r"\b": original.replace("#", r"\1") + new for pattern, new in patterns.items()}
 
 
 def renamed(name: str, rules: Rules) -> str:
@@ -109,27 +127,44 @@ def tencent_adapter_names(names: Collection[str], is_light: bool) -> dict[str, s
     return {name: renamed(name, rules) for name in names}
 
 
-def original_sources(kind: str, naming: str, names: Collection[str]) -> dict[str, Source]:
-    """Where each parameter goes in a single-file model."""
+def original_keys(kind: str, naming: str, names: Collection[str]) -> dict[str, str]:
+    """Each parameter's key in a single-file model. A transformer's follow from its family's rules."""
     if naming == "open_clip":
-        thirds = {name: "qkv".index(match[1]) for name in names if (match := re.search(r"\.([qkv])_proj\.", name))}
-        return {name: Source(renamed(name, OPEN_CLIP), thirds.get(name), "text_projection" in name) for name in names}
-    if kind == "clip":
-        return {name: Source(name if "text_projection" in name else f"text_model.{name}") for name in names}
+        return {name: renamed(name, OPEN_CLIP) for name in names}
+    if kind in ("clip", "language"):
+        return {name: name if kind != "clip" or "text_projection" in name else f"text_model.{name}" for name in names}
     if kind == "adapter":
-        keys = tencent_adapter_names(names, is_light="adapter.conv_in.weight" not in names)
-    else:
-        keys = ldm_vae_names(names) if kind == "vae" else ldm_unet_names(names)
-    return {name: Source(key) for name, key in keys.items()}
+        return tencent_adapter_names(names, is_light="adapter.conv_in.weight" not in names)
+    return ldm_vae_names(names) if kind == "vae" else ldm_unet_names(names)
 
 
-def sources_in(keys: Collection[str], kind: str, naming: str, names: Collection[str]) -> dict[str, Source]:
+def sources_for(
+    keys: Mapping[str, str], shapes: Mapping[str, Sequence[int]], swapped: Collection[str] = ()
+) -> dict[str, Source]:
+    """Parameters with the same key are stacked in it: query, key, value, any other. `swapped` ones trade halves."""
+    stacks: dict[str, list[str]] = {}
+    for name in sorted(keys, key=lambda name: "qkv".find(m[1]) if (m := re.search(r"[._]([qkv])[._]", name)) else 3):
+        stacks.setdefault(keys[name], []).append(name)
+    sources = {}
+    for key, names in stacks.items():
+        *starts, height = accumulate((shapes[name][0] for name in names), initial=0)
+        for name, start in zip(names, starts, strict=True):
+            if name in swapped:
+                sources[name] = Source(key, ((height // 2, height), (0, height // 2)), height)
+            elif len(names) > 1:
+                sources[name] = Source(key, ((start, start + shapes[name][0]),), height)
+            else:
+                sources[name] = Source(key, is_transposed=key == "text_projection")
+    return {name: sources[name] for name in keys}
+
+
+def found_in(keys: Collection[str], sources: Mapping[str, Source]) -> dict[str, Source]:
     """Where each parameter lies among these keys, whichever version of a library wrote them."""
-    sources = {} if naming == "diffusers" and kind != "clip" else original_sources(kind, naming, names)
 
-    def found(name: str) -> Source:
-        source = sources.get(name, Source(name))
-        others = (Source(name), Source(renamed(name, OLD_VAE_ATTENTION))) if source.key not in keys else ()
+    def found(name: str, source: Source) -> Source:
+        if source.key in keys:
+            return source
+        others = (Source(name), source._replace(key=renamed(source.key, OTHER_SPELLINGS)))
         return next((other for other in others if other.key in keys), source)
 
-    return {name: found(name) for name in names}
+    return {name: found(name, source) for name, source in sources.items()}

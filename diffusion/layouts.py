@@ -1,58 +1,65 @@
-"""A network's module without weights, and where each of its parameters lies in its file."""
+"""Where each of a network's parameters lies in its file."""
 
 import json
-import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import torch
-from diffusers import AutoencoderKL, ControlNetModel, T2IAdapter, UNet2DConditionModel
+from diffusers.models.normalization import AdaLayerNormContinuous
 from torch import nn
-from transformers import CLIPTextConfig, CLIPTextModel
 
+from latentloom.diffusion.families import KEY_RULES
 from latentloom.diffusion.header import read_shapes, under
-from latentloom.diffusion.key_names import Source, original_sources, sources_in
+from latentloom.diffusion.key_names import Source, found_in, original_keys, renamed, sources_for
+from latentloom.diffusion.modules import build
 from latentloom.diffusion.values import ModelError, Network
 
-CLASSES = {"unet": UNet2DConditionModel, "vae": AutoencoderKL, "controlnet": ControlNetModel, "adapter": T2IAdapter}
 # Left in files by training or by older libraries; no part of the computation.
-LEFTOVERS = re.compile(r"(^|\.)(position_ids$|logit_scale$|attn_mask$|text_projection|loss\.|model_ema\.|difference$)")
+LEFTOVERS = re.compile(
+    r"(^|\.)(position_ids$|logit_scale$|attn_mask$|text_projection|loss\.|model_ema\.|difference$"
+    r"|num_batches_tracked$|encoder\.embed_tokens\.|control_type$)|^norm_final\."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
-    kind: str
+    network: Network
     skeleton: nn.Module
-    shapes: dict[str, torch.Size]
-    sources: dict[str, Source]
+
+    @cached_property
+    def shapes(self) -> dict[str, torch.Size]:
+        return {name: parameter.shape for name, parameter in self.skeleton.named_parameters()}
+
+    @cached_property
+    def linear_layers(self) -> list[str]:
+        return [name for name, layer in self.skeleton.named_modules() if isinstance(layer, nn.Linear)]
+
+    @cached_property
+    def sources(self) -> dict[str, Source]:
+        """In the network's own file."""
+        network, plain = self.network, {name: Source(name) for name in self.shapes}
+        is_plain = network.naming == "diffusers" and network.kind != "clip"
+        keys = under(read_shapes(network.file), network.prefix)
+        return found_in(keys, plain if is_plain else self.sources_named(network.naming))
+
+    @cached_property
+    def originals(self) -> dict[str, Source]:
+        """In the makers' single files, by whose names LoRAs and merges go too."""
+        return self.sources_named("ldm")
 
     @cached_property
     def ldm_names(self) -> dict[str, str]:
-        return {name: source.key for name, source in original_sources(self.kind, "ldm", self.shapes).items()}
+        return {name: source.key for name, source in self.originals.items()}
 
-
-class PaddedPooling(nn.Module):
-    """A T2I-Adapter's halving as ComfyUI does it: an odd side is padded at its start, where diffusers pads its end."""
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return nn.functional.avg_pool2d(x, 2, padding=(x.shape[2] % 2, x.shape[3] % 2))
-
-
-def build(network: Network) -> nn.Module:
-    config = json.loads(network.config)
-    with torch.device("meta"):
-        if network.kind != "clip":
-            module = CLASSES[network.kind].from_config(config)
-        else:
-            module = CLIPTextModel(CLIPTextConfig(**config))
-            del module.embeddings.position_ids  # would stay on the meta device; text.py does without it
-            if config["is_pooled"]:
-                module.text_projection = nn.Linear(config["hidden_size"], config["hidden_size"], bias=False)
-    if network.kind == "adapter":
-        for block in module.adapter.body:
-            block.downsample = block.downsample and PaddedPooling()
-    return module.eval().requires_grad_(False)
+    def sources_named(self, naming: str) -> dict[str, Source]:
+        if self.network.kind != "transformer":
+            return sources_for(original_keys(self.network.kind, naming, self.shapes), self.shapes)
+        rules = KEY_RULES[json.loads(self.network.config)["_class_name"]]
+        # These have their scale before their shift, and the makers' layers after it.
+        norms = [name for name, layer in self.skeleton.named_modules() if isinstance(layer, AdaLayerNormContinuous)]
+        swapped = {f"{norm}.linear.{part}" for norm in norms for part in ("weight", "bias")}
+        return sources_for({name: renamed(name, rules) for name in self.shapes}, self.shapes, swapped)
 
 
 def layout_of(network: Network) -> Layout:
@@ -62,16 +69,14 @@ def layout_of(network: Network) -> Layout:
 
 @lru_cache(maxsize=16)
 def _layout_of(network: Network) -> Layout:
-    skeleton, stored = build(network), under(read_shapes(network.file), network.prefix)
-    shapes = {name: parameter.shape for name, parameter in skeleton.named_parameters()}
-    sources = sources_in(stored, network.kind, network.naming, shapes)
+    layout, stored = Layout(network, build(network)), under(read_shapes(network.file), network.prefix)
 
     def fits(name: str, source: Source) -> bool:
         # A 1×1 convolution and a linear layer hold the same numbers.
-        got, (rows, *rest) = stored[source.key], shapes[name]
-        needed = (rows if source.third is None else 3 * rows, *rest)
-        return got[:2] == needed[:2] and math.prod(got) == math.prod(needed)
+        got, needed = stored[source.key], source.whole(layout.shapes[name])
+        return [side for side in got if side != 1] == [side for side in needed if side != 1]
 
+    sources = layout.sources
     used = {source.key for source in sources.values()}
     faults = {
         "lacks": sorted(used - stored.keys()),
@@ -81,5 +86,6 @@ def _layout_of(network: Network) -> Layout:
     for fault, keys in faults.items():
         if keys:
             more = f" and {len(keys) - 1} more weights" if len(keys) > 1 else ""
-            raise ModelError(f"the {network.kind} in {network.file.path.name} {fault} {keys[0]}{more}")
-    return Layout(network.kind, skeleton, shapes, sources)
+            kind = "language model" if network.kind == "language" else network.kind
+            raise ModelError(f"the {kind} in {network.file.path.name} {fault} {keys[0]}{more}")
+    return layout

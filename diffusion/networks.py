@@ -1,40 +1,68 @@
 """A network's weights: read pristine from its file, with its patches applied afresh."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from latentloom.diffusion.layouts import build, layout_of
+from latentloom.diffusion.compact import CompactLinear
+from latentloom.diffusion.header import read_entries
+from latentloom.diffusion.layouts import Layout, layout_of
+from latentloom.diffusion.modules import build
 from latentloom.diffusion.patches import lora, merge
+from latentloom.diffusion.stored import Stored
 from latentloom.diffusion.values import Lora, Network
-from latentloom.diffusion.weights import reading
+from latentloom.diffusion.weights import StoredReader, reading, reading_stored
+
+
+@dataclass(frozen=True)
+class Weights:
+    network: Network
+    layout: Layout
+    read: StoredReader
+    patches: Sequence[Callable[[str, Tensor], Tensor]]
+    device: torch.device | str
+
+    def __call__(self, name: str) -> Tensor:
+        """A parameter's value: as the file has it or, if it is patched, in float32."""
+        value = self._stored(name).value()
+        value = value.T.contiguous() if self.layout.sources[name].is_transposed else value
+        value = value.reshape(self.layout.shapes[name])
+        for apply in self.patches:
+            value = apply(name, value)
+        return value
+
+    def compact(self, layer: str, dtype: torch.dtype) -> CompactLinear:
+        name, bias = f"{layer}.weight", self(f"{layer}.bias") if f"{layer}.bias" in self.layout.shapes else None
+        if not _is_low_rank(self.network, name):
+            return CompactLinear(Stored(self(name).to(dtype)), bias)
+        weight = self._stored(name)
+        if self.network.storage and not weight.is_quantised:
+            narrow = getattr(torch, self.network.storage)
+            weight = Stored(weight.value().clamp(torch.finfo(narrow).min, torch.finfo(narrow).max).to(narrow))
+        loras = (patch for patch in self.patches if isinstance(patch, lora.Applying))
+        factors = [(up.to(dtype), down.to(dtype)) for patch in loras for up, down in patch.factors(name)]
+        return CompactLinear(weight, bias, factors)
+
+    def _stored(self, name: str) -> Stored:
+        source = self.layout.sources[name]
+        return self.read(self.network.prefix + source.key, source.rows).to(self.device)
 
 
 @contextmanager
-def weights_of(network: Network) -> Iterator[Callable[[str], Tensor]]:
-    """A function from a parameter's name to its value: as the file has it or, if it is patched, in float32."""
+def weights_of(network: Network, device: torch.device | str = "cpu") -> Iterator[Weights]:
     layout = layout_of(network)
     with ExitStack() as stack:
-        read = stack.enter_context(reading(network.file))
+        read = stack.enter_context(reading_stored(network.file))
         patches = [
-            lora.applying(patch, layout, stack.enter_context(reading(patch.file)))
+            lora.Applying(patch, layout, stack.enter_context(reading(patch.file, device)))
             if isinstance(patch, Lora)
-            else merge.applying(patch, layout, stack.enter_context(weights_of(patch.other)))
+            else merge.applying(patch, layout, stack.enter_context(weights_of(patch.other, device)))
             for patch in network.patches
         ]
-
-        def weight(name: str) -> Tensor:
-            key, third, is_transposed = layout.sources[name]
-            value = read(network.prefix + key)
-            value = value if third is None else value.chunk(3)[third].clone()
-            value = (value.T.contiguous() if is_transposed else value).reshape(layout.shapes[name])
-            for apply in patches:
-                value = apply(name, value)
-            return value
-
-        yield weight
+        yield Weights(network, layout, read, patches, device)
 
 
 def patched_names(network: Network) -> set[str]:
@@ -42,6 +70,44 @@ def patched_names(network: Network) -> set[str]:
     if not all(isinstance(patch, Lora) for patch in network.patches):
         return set(layout.shapes)
     return {name for patch in network.patches if isinstance(patch, Lora) for name in lora.targets(patch, layout)}
+
+
+def compact_layers(network: Network, dtype: torch.dtype) -> list[str]:
+    """Those of a large network that are quantised, or that merging a LoRA into would make wider."""
+    if not network.is_large:
+        return []
+    widths, patched = _stored_widths(network), patched_names(network)
+
+    def gains(name: str) -> bool:
+        return bool(network.storage) or widths[name] < (dtype.itemsize if name in patched else 2)
+
+    names = (f"{layer}.weight" for layer in layout_of(network).linear_layers)
+    return [name.removesuffix(".weight") for name in names if gains(name) and _is_low_rank(network, name)]
+
+
+def sizes(network: Network, dtype: torch.dtype) -> dict[str, int]:
+    """About how many bytes each parameter takes once it is loaded."""
+    layout = layout_of(network)
+    widths = dict.fromkeys(layout.shapes, float(dtype.itemsize))
+    if network.is_large:
+        stored, patched = _stored_widths(network), patched_names(network)
+        widths |= {
+            name: min(dtype.itemsize, stored[name]) for name in widths if stored[name] >= 2 and name not in patched
+        }
+        for name in (f"{layer}.weight" for layer in compact_layers(network, dtype)):
+            widths[name] = min(1, stored[name]) if network.storage else stored[name]
+    return {name: int(shape.numel() * widths[name]) for name, shape in layout.shapes.items()}
+
+
+def _stored_widths(network: Network) -> dict[str, float]:
+    entries, sources = read_entries(network.file), layout_of(network).sources
+    return {name: entries[network.prefix + source.key].width for name, source in sources.items()}
+
+
+def _is_low_rank(network: Network, name: str) -> bool:
+    """Whether all that the patches do to this weight, if anything, is to add products of two factors."""
+    layout = layout_of(network)
+    return all(isinstance(patch, Lora) and lora.is_low_rank(patch, layout, name) for patch in network.patches)
 
 
 def fill(
@@ -54,8 +120,16 @@ def fill(
         setattr(module.get_submodule(owner), attribute, nn.Parameter(value, requires_grad=False))
 
 
-def load(network: Network, dtype: torch.dtype = torch.float32) -> nn.Module:
-    """The module as its library makes it, on the CPU."""
-    with weights_of(network) as weight:
-        fill(module := build(network), weight, dtype=dtype)
+def load(
+    network: Network,
+    dtype: torch.dtype = torch.float32,
+    device: torch.device | str = "cpu",
+    omitted: Collection[str] = (),
+) -> nn.Module:
+    """The module before any tuning. The `omitted` layers are left for the caller to put in."""
+    module = build(network)
+    with weights_of(network, device) as weights:
+        for layer in {*omitted, *compact_layers(network, dtype)}:
+            module.set_submodule(layer, nn.Identity() if layer in omitted else weights.compact(layer, dtype))
+        fill(module, weights, dtype=dtype)
     return module

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from latentloom.diffusion.schedules import shifted
 from latentloom.diffusion.values import Training
 
 TIMESTEPS = 1000
@@ -20,6 +21,7 @@ FAINTEST_SIGNAL = 4.8973451890853435e-08
 
 class NoiseLevels(ABC):
     ramp = staticmethod(torch.linspace)  # for schedules, which import no torch themselves
+    is_flow = False
 
     def __init__(self, sigmas: Tensor) -> None:
         self.table: list[float] = sigmas.float().tolist()
@@ -33,6 +35,10 @@ class NoiseLevels(ABC):
 
     @abstractmethod
     def _at_share(self, share: float) -> float: ...
+
+    def signal(self, sigma: float) -> float:
+        """How much of the clean latent a noisy one holds."""
+        return 1 - sigma if self.is_flow else 1
 
     def evenly_spaced(self, count: int) -> list[float]:
         return self.at_timesteps(self.ramp(self.timestep(self.highest), self.timestep(self.lowest), count))
@@ -84,5 +90,28 @@ class Continuous(NoiseLevels):
         return self.lowest * (self.highest / self.lowest) ** share
 
 
+class Flow(NoiseLevels):
+    """Rectified flow, whose time is its sigma. The shift is equation 23 of Esser et al. 2024."""
+
+    is_flow = True
+
+    def __init__(self, training: Training) -> None:
+        self._shift = training.shift
+        super().__init__(
+            torch.tensor(self.at_timesteps(torch.arange(1, training.flow_levels + 1) / training.flow_levels))
+        )
+
+    def timestep(self, sigma: float) -> float:
+        return sigma
+
+    def at_timesteps(self, timesteps: Tensor | Sequence[float]) -> list[float]:
+        return [shifted(self._shift, time) for time in torch.as_tensor(timesteps).tolist()]
+
+    def _at_share(self, share: float) -> float:
+        return shifted(self._shift, share)
+
+
 def levels_of(training: Training) -> NoiseLevels:
+    if training.prediction == "flow":
+        return Flow(training)
     return Continuous(*training.sigma_range) if training.sigma_range else Discrete(training)

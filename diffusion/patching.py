@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from latentloom.diffusion.families import FAMILIES
+from latentloom.diffusion.families import encoders_of
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.patches import lora
 from latentloom.diffusion.values import Clip, Lora, Merge, Model, ModelError, Network, WeightsFile
@@ -12,9 +12,9 @@ Shares = Mapping[str, tuple[float, float]]  # own and theirs, by the start of a 
 
 
 def with_lora(model: Model, clip: Clip, file: WeightsFile, on_model: float, on_clip: float) -> tuple[Model, Clip]:
-    encoders = FAMILIES[clip.family].text_encoders
+    encoders = encoders_of(clip) if clip.networks else []
     uses = [(model.network, Lora(file, on_model, lora.UNET_PREFIXES))]
-    uses += [(net, Lora(file, on_clip, one.lora_prefixes)) for net, one in zip(clip.networks, encoders, strict=False)]
+    uses += [(net, Lora(file, on_clip, one.lora_prefixes)) for one, net in encoders]
     lora.check(file, [(patch, layout_of(net)) for net, patch in uses], model.label, not (clip.networks and on_clip))
     # A network that it leaves alone keeps its description, and so its place in memory and its cached results.
     unet, *texts = (net.patched(p) if p.strength and lora.matches(p, layout_of(net)) else net for net, p in uses)
@@ -37,7 +37,8 @@ def merged_models(own: Model, other: Model, shares: Shares) -> Model:
 
 
 def merged_clips(own: Clip, other: Clip, shares: Shares) -> Clip:
-    if own.family != other.family or not (own.networks and other.networks):
+    roles = [[network.role for network in clip.networks] for clip in (own, other)]
+    if own.family != other.family or not own.networks or roles[0] != roles[1]:
         raise ModelError(f"the text encoders are missing, or of different families ({own.family} and {other.family})")
     return replace(
         own, networks=tuple(merged(*pair, shares) for pair in zip(own.networks, other.networks, strict=True))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.passes import Passes, Placed, Row
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.transformer_pass import TransformerPasses
 from latentloom.diffusion.unet_pass import UnetPasses
 from latentloom.diffusion.values import Control, Model
 
@@ -22,7 +24,11 @@ class Predictor:
         self, residency: Residency, model: Model, levels: NoiseLevels, prompts: Sequence[Sequence[Region]]
     ) -> None:
         self.model, self.levels, self.device, self.prompt_count = model, levels, residency.device, len(prompts)
-        self.passes: Passes = UnetPasses(residency, model)
+        self.passes: Passes = (
+            UnetPasses(residency, model)
+            if model.network.kind == "unet"
+            else TransformerPasses(residency, model, [region for regions in prompts for region in regions])
+        )
         self.placed = [self._place(index, region) for index, regions in enumerate(prompts) for region in regions]
 
     def __call__(self, x: Tensor, sigma: float) -> list[Tensor]:
@@ -36,7 +42,8 @@ class Predictor:
         return [total / weight for total, weight in zip(sums, weights, strict=True)]
 
     def _place(self, prompt: int, region: Region) -> Placed:
-        signal, place, target = region.signal, self.device.place, self.device.target
+        signal, target = region.signal, self.device.target
+        place = partial(self.device.place, kind=self.model.network.kind)
         extras = {}
         if signal.sizes and signal.pooled is not None:
             # The sizes stay in float32: bfloat16 cannot tell 1016 from 1018.
@@ -70,9 +77,9 @@ class Predictor:
         timestep = self.levels.timestep(sigma)
         into, skip, out = _coefficients(self.model.training.prediction, sigma, timestep)
         rows = [Row(part, picture) for part in group for picture in range(len(x))]
-        limit = self.device.batch_limit(noisy.shape[-2] * noisy.shape[-1])
+        limit, kind = self.device.batch_limit(noisy.shape[-2] * noisy.shape[-1]), self.model.network.kind
         outputs = [
-            self.passes(self.device.place(latents * into), timestep, rows[index * limit :][:limit], controls)
+            self.passes(self.device.place(latents * into, kind), timestep, rows[index * limit :][:limit], controls)
             for index, latents in enumerate(noisy.flatten(0, 1).split(limit))
         ]
         return noisy * skip + torch.cat(outputs).float().view_as(noisy) * out
@@ -88,6 +95,8 @@ def _coefficients(prediction: str, sigma: float, timestep: float) -> tuple[float
             return 1 / spread, 0.25 / spread**2, 0.5 * sigma / spread
         case "x0":
             return 1 / spread, 0, 1
+        case "flow":
+            return 1, 1, -sigma
         case "image":
             return 1, 0, 1
         case "lcm":  # Luo et al. 2023, with its boundary condition on a timestep scaled by 10

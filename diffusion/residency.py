@@ -2,14 +2,14 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from latentloom.diffusion import networks, tuning
+from latentloom.diffusion import networks, streaming, tuning
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.values import Network
@@ -21,6 +21,7 @@ class Resident(NamedTuple):
     module: Any
     size: int
     network: Network | None = None  # with the patches that it has now
+    streamed: tuple[str, ...] = ()
 
 
 class Residency:
@@ -35,17 +36,21 @@ class Residency:
     def used(self) -> int:
         return sum(resident.size for resident in self._loaded.values())
 
-    def module(self, network: Network) -> Any:
-        """Others leave first to make room. One that exceeds the whole budget is still loaded, alone."""
+    def module(self, network: Network, beside: Sequence[Network] = ()) -> Any:
+        """Others leave first to make room, those `beside` it last. If it still does not fit, a large network streams
+        some of its layers, and any other is loaded all the same."""
         key, dtype = replace(network, patches=()), self.device.dtype(network.kind)
         # Taken out while it changes, so that an error halfway leaves no half-patched module behind.
         resident = self._loaded.pop(key, None)
+        room = self.budget - sum(self._loaded[other].size for other in beside if other in self._loaded)
+        sizes = networks.sizes(network, dtype)
+        streamed = streaming.excess(network, sizes, room)
+        if resident and not self._can_become(resident, network, streamed):
+            resident = None
         if resident is None:
-            self._shrink_to(
-                self.budget - sum(map(torch.Size.numel, layout_of(network).shapes.values())) * dtype.itemsize
-            )
-            module = tuning.prepare(networks.load(network, dtype), self.device.target, dtype)
-            resident = Resident(module, _size(module), network)
+            self._shrink_to(self.budget - min(room, sum(sizes.values())))
+            module = self._load(network, streamed)
+            resident = Resident(module, _size(module), network, streamed)
         elif resident.network and resident.network != network:
             self._refresh(resident.module, resident.network, network)
             resident = Resident(resident.module, _size(resident.module), network)
@@ -65,11 +70,24 @@ class Residency:
     def clear(self) -> None:
         self._shrink_to(0)
 
+    def _can_become(self, resident: Resident, network: Network, streamed: tuple[str, ...]) -> bool:
+        """Only plain layers are patched in place."""
+        old, dtype = resident.network or network, self.device.dtype(network.kind)
+        if old == network:
+            return resident.streamed == streamed
+        return not (resident.streamed or streamed or any(networks.compact_layers(one, dtype) for one in (old, network)))
+
+    def _load(self, network: Network, streamed: tuple[str, ...]) -> nn.Module:
+        target, dtype = self.device.target, self.device.dtype(network.kind)
+        module = tuning.prepare(networks.load(network, dtype, target, streamed), target, dtype)
+        streaming.attach(module, network, streamed, dtype, from_file=target.type == "cpu")
+        return module
+
     def _refresh(self, module: nn.Module, old: Network, new: Network) -> None:
         """Make each layer that either set of patches touches anew, so no packed copy of a weight can be stale."""
         touched = networks.patched_names(old) | networks.patched_names(new)
         skeleton, dtype = layout_of(new).skeleton, self.device.dtype(new.kind)
-        with networks.weights_of(new) as weight:
+        with networks.weights_of(new, self.device.target) as weight:
             for name in sorted({name.rpartition(".")[0] for name in touched}):
                 layer = copy.deepcopy(skeleton.get_submodule(name))
                 networks.fill(layer, weight, f"{name}.", dtype)

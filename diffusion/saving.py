@@ -10,7 +10,7 @@ from torch import Tensor
 from latentloom.diffusion.checkpoint import UNET_PREFIX, VAE_PREFIX
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.header import read_shapes
-from latentloom.diffusion.key_names import original_sources
+from latentloom.diffusion.key_names import Rows
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.networks import weights_of
 from latentloom.diffusion.values import Clip, Model, ModelError, Network, Training, Vae, WeightsFile
@@ -19,6 +19,8 @@ from latentloom.diffusion.weights import read_tensors
 
 def save(model: Model, clip: Clip, vae: Vae | None, path: Path, metadata: Mapping[str, str]) -> None:
     """With all patches applied: the denoiser and the text encoders in float16, the VAE as it is."""
+    if model.network.kind != "unet":
+        raise ModelError(f"{model.label} cannot be saved as a checkpoint: only SD 1.x, 2.x and XL can")
     if not clip.networks:
         raise ModelError("a checkpoint needs a text encoder, and the one loaded lacks it")
     if clip.family != model.family:
@@ -48,9 +50,9 @@ def _vae_tensors(vae: Vae, prefix: str) -> dict[str, Tensor]:
 
 
 def _stored(network: Network, prefix: str, naming: str) -> dict[str, Tensor]:
-    pieces: dict[str, dict[int | None, Tensor]] = {}
+    pieces: dict[str, dict[Rows, Tensor]] = {}
     with weights_of(network) as weight:
-        for name, source in original_sources(network.kind, naming, layout_of(network).shapes).items():
+        for name, source in layout_of(network).sources_named(naming).items():
             value = weight(name).T if source.is_transposed else weight(name)
             if network.kind != "vae":
                 value = value.half()
@@ -58,8 +60,8 @@ def _stored(network: Network, prefix: str, naming: str) -> dict[str, Tensor]:
                 value = value[..., None, None]
             if not value.isfinite().all():
                 raise ModelError(f"{name} holds NaN, or values too large for float16")
-            pieces.setdefault(prefix + source.key, {})[source.third] = value
-    return {key: torch.cat([parts[third] for third in sorted(parts, key=str)]) for key, parts in pieces.items()}
+            pieces.setdefault(prefix + source.key, {})[source.rows] = value
+    return {key: torch.cat([parts[rows] for rows in sorted(parts)]) for key, parts in pieces.items()}
 
 
 def _markers(training: Training) -> dict[str, Tensor]:

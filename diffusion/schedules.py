@@ -94,7 +94,20 @@ def aligned(levels: Sequence[float], steps: int, denoise: float) -> list[float]:
     return [*np.exp(logs[steps - round(steps * denoise) : -1]).tolist(), 0.0]
 
 
+def shifted(shift: float, time: float) -> float:
+    return shift * time / (shift * time + (1 - time))
+
+
+def flux2(steps: int, tokens: int) -> list[float]:
+    """Black Forest Labs' fit of the best shift: a line in the tokens for 10 steps and one for 200, and between them."""
+    few, many = 8.73809524e-05 * tokens + 1.89833333, 0.00016927 * tokens + 0.45666666
+    exponent = many if tokens > 4300 else many + (many - few) * (steps - 200) / 190
+    return [shifted(math.exp(exponent), 1 - step / steps) for step in range(steps + 1)]
+
+
 def turbo(levels: NoiseLevels, steps: int, denoise: float) -> list[float]:
     """Turbo models are trained at every hundredth timestep."""
+    if levels.is_flow:
+        raise ValueError("this schedule is for SD Turbo and SDXL Turbo; use BasicScheduler with a flow model")
     timesteps = range(999, 0, -100)[10 - int(10 * denoise) :][:steps]
     return [*levels.at_timesteps(list(timesteps)), 0.0]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from latentloom.diffusion import prompt
-from latentloom.diffusion.families import FAMILIES
+from latentloom.diffusion.families import encoders_of
 from latentloom.diffusion.families.family import TextEncoder
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tokenizer import END, START
@@ -43,13 +43,13 @@ def _cue(residency: Residency, clip: Clip, tokens: Tokenized) -> Cue:
 
 def encoded(modules: Iterable[Any], clip: Clip, prompts: Sequence[Tokenized]) -> tuple[list[Tensor], Tensor | None]:
     """Each prompt's context, and their pooled summaries if the family uses them."""
-    contexts, pooled = [], None
-    for index, (encoder, module) in enumerate(zip(FAMILIES[clip.family].text_encoders, modules, strict=True)):
+    contexts, pooled = [], []
+    for index, ((encoder, _), module) in enumerate(zip(encoders_of(clip), modules, strict=True)):
         states, summary = _states(module, encoder, [one[index] for one in prompts], clip.layer or encoder.layer)
         contexts.append(states)
-        pooled = pooled if summary is None else summary
+        pooled += [] if summary is None else [summary]
     windows = torch.cat(contexts, -1).split([len(one[0]) for one in prompts])
-    return [own.flatten(0, 1)[None] for own in windows], pooled
+    return [own.flatten(0, 1)[None] for own in windows], torch.cat(pooled, -1) if pooled else None
 
 
 def stacked(contexts: Sequence[Tensor]) -> Tensor:
@@ -75,7 +75,8 @@ def _states(module: Any, encoder: TextEncoder, prompts: list[list[Window]], laye
     if encoder.is_pooled:
         firsts = [0, *accumulate(map(len, prompts[:-1]))]
         last = module.final_layer_norm(_through(blocks[depth:], states[firsts]))
-        pooled = module.text_projection(last[range(len(prompts)), [len(one[0]) + 1 for one in prompts]])
+        pooled = last[range(len(prompts)), [len(one[0]) + 1 for one in prompts]]
+        pooled = module.text_projection(pooled) if module.config.is_projected else pooled
     states = module.final_layer_norm(states) if encoder.is_normalised else states
     if is_weighted:  # a weight scales a token's distance from the empty prompt
         weights = states.new_tensor([[[token.weight] for token in window] for window in framed[:-1]])

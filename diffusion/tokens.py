@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from latentloom.diffusion.families import FAMILIES
+from latentloom.diffusion.families import FAMILIES, encoders_of
 from latentloom.diffusion.header import read_shapes, wrong_kind
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.prompt import Span
@@ -37,10 +37,10 @@ def tokenized(
     new_words: Mapping[str, Mapping[str, Tensor]] | None = None,
 ) -> Tokenized:
     """`spans_for` takes an encoder's name. `new_words` has the vectors, by encoder, of words that are being learnt."""
-    if not clip.networks:
-        raise ModelError("the checkpoint was saved without a text encoder")
     prompts = []
-    for encoder, network in zip(FAMILIES[clip.family].text_encoders, clip.networks, strict=True):
+    for encoder, network in encoders_of(clip):
+        if network.kind != "clip":
+            raise ModelError(f"{clip.family} cannot be trained: only SD 1.x, 2.x and XL can")
         vocabulary, width = layout_of(network).shapes["embeddings.token_embedding.weight"]
         if vocabulary != END + 1:
             raise ModelError(f"the text encoder knows {vocabulary:,} tokens, not CLIP's {END + 1:,}")

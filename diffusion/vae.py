@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from latentloom.diffusion.arrays import multiple_of
+from latentloom.diffusion.latent_space import factor_of
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tiling import OnProgress, tiled
 from latentloom.diffusion.values import Array, Latent, ModelError, Vae
 
-FACTOR = 8
 # The decoder's peak use of memory for each pixel, in numbers, and how much of the device it may take untiled.
 NUMBERS_PER_PIXEL = 1200
 SHARE_OF_MEMORY = 0.6
@@ -21,13 +22,13 @@ LARGEST_AUTOMATIC_TILE = 1024
 
 @torch.inference_mode()
 def encode(residency: Residency, vae: Vae, pixels: Array, on_progress: OnProgress) -> Latent:
-    """The mode of the posterior. Sides are cropped evenly to a multiple of 8."""
+    """The mode of the posterior. Sides are cropped evenly to a multiple of 8, or for FLUX.2 of 16."""
     module, (_, height, width, _) = _module(residency, vae), pixels.shape
-    if min(height, width) < FACTOR:
-        raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {FACTOR}×{FACTOR}")
-    cropped = pixels[:, *multiple_of(FACTOR, height, width), :3].transpose(0, 3, 1, 2)
-    apply, tile = _on_device(residency, lambda x: module.encode(x).latent_dist.mode()), _tile(residency, height, width)
-    return Latent(tiled(apply, cropped * 2 - 1, tile, tile // 64 * FACTOR, on_progress))
+    if min(height, width) < (factor := factor_of(_channels(module))):
+        raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
+    cropped = pixels[:, *multiple_of(factor, height, width), :3].transpose(0, 3, 1, 2)
+    apply, tile = _on_device(residency, lambda x: _encoded(module, x)), _tile(residency, height, width)
+    return Latent(tiled(apply, cropped * 2 - 1, tile, tile // 8 // factor * factor, on_progress))
 
 
 @torch.inference_mode()
@@ -36,12 +37,37 @@ def decode(
 ) -> Array:
     """`tiles` is their side and overlap in pixels. Without it, only a picture too large for the memory is tiled."""
     module, (_, channels, height, width) = _module(residency, vae), latent.samples.shape
-    if channels != module.config.latent_channels:
-        raise ModelError(f"the latent has {channels} channels, but the VAE takes {module.config.latent_channels}")
-    tile, overlap = tiles or (side := _tile(residency, height * FACTOR, width * FACTOR), side // 8)
-    apply = _on_device(residency, lambda x: _shades(module.decode(x).sample))
-    decoded = tiled(apply, latent.samples, tile // FACTOR, overlap // FACTOR, on_progress)
+    if channels != _channels(module):
+        raise ModelError(f"the latent has {channels} channels, but the VAE takes {_channels(module)}")
+    factor = factor_of(channels)
+    tile, overlap = tiles or (side := _tile(residency, height * factor, width * factor), side // 8)
+    apply = _on_device(residency, lambda x: _shades(_decoded(module, x)))
+    decoded = tiled(apply, latent.samples, tile // factor, overlap // factor, on_progress)
     return decoded.clip(0, 1, out=decoded).transpose(0, 2, 3, 1)
+
+
+def _channels(module: Any) -> int:
+    return module.bn.num_features if hasattr(module, "bn") else module.config.latent_channels
+
+
+def _encoded(module: Any, pixels: Tensor) -> Tensor:
+    latent = module.encode(pixels).latent_dist.mode()
+    if not hasattr(module, "bn"):
+        return latent
+    mean, deviation = _statistics(module)
+    return (functional.pixel_unshuffle(latent, 2) - mean) / deviation
+
+
+def _decoded(module: Any, latent: Tensor) -> Tensor:
+    if hasattr(module, "bn"):
+        mean, deviation = _statistics(module)
+        latent = functional.pixel_shuffle(latent * deviation + mean, 2)
+    return module.decode(latent).sample
+
+
+def _statistics(module: Any) -> tuple[Tensor, Tensor]:
+    """Of each channel of FLUX.2's latents, once each 2×2 is folded into them."""
+    return module.bn.running_mean[:, None, None], (module.bn.running_var + module.bn.eps).sqrt()[:, None, None]
 
 
 def _shades(decoded: Tensor) -> Tensor:

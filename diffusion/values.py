@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
-Prediction = Literal["eps", "v", "lcm", "x0", "image", "edm"]
+Prediction = Literal["eps", "v", "lcm", "x0", "image", "edm", "flow"]
+SHARDS_INDEX = ".safetensors.index.json"  # it stands for the files that a network is split over
 
 
 class ModelError(ValueError):
@@ -27,8 +28,9 @@ class WeightsFile:
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        status = path.stat()
-        return cls(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+        shards = sorted(path.parent.glob("*.safetensors")) if path.name.endswith(SHARDS_INDEX) else []
+        statuses = map(Path.stat, (path, *shards))
+        return cls(path, tuple(n for s in statuses for n in (s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)))
 
     @classmethod
     def own(cls, path: Path) -> Self:
@@ -53,12 +55,19 @@ class Merge:
 
 @dataclass(frozen=True)
 class Network:
-    kind: Literal["unet", "vae", "clip", "controlnet", "adapter"]
+    kind: Literal["unet", "vae", "clip", "controlnet", "adapter", "transformer", "language"]
     file: WeightsFile
     prefix: str  # of its keys within the file
     naming: Literal["ldm", "diffusers", "open_clip"]
     config: str  # the JSON that its module is built from
     patches: tuple[Lora | Merge, ...] = ()
+    role: str = ""  # which of its family's text encoders it is
+    storage: str = ""  # torch's name of a narrower type to keep its matrices in
+
+    @property
+    def is_large(self) -> bool:
+        """Then its quantised layers stay so in memory, and those that do not fit are streamed."""
+        return self.kind in ("transformer", "language")
 
     def patched(self, patch: Lora | Merge) -> Self:
         return replace(self, patches=(*self.patches, patch))
@@ -74,6 +83,8 @@ class Training:
     beta_end: float = 0.012
     sigma_range: tuple[float, float] | None = None  # in place of the betas, where time is continuous
     standardises_latents: bool = False  # as Playground 2.5 does
+    shift: float = 1.0  # of a flow model's levels toward noise
+    flow_levels: int = 1000  # in the table that schedules choose from
 
 
 @dataclass(frozen=True)
@@ -105,6 +116,7 @@ class Clip:
     networks: tuple[Network, ...]  # none where the checkpoint was saved without them
     layer: int | None = None  # counted from the end; None is the family's own
     words: tuple[tuple[str, WeightsFile], ...] = ()  # newly learnt ones, in lower case, with their embeddings
+    tokenizer: WeightsFile | None = None  # its language model's, if it came with one
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,7 @@ class ControlNet:
     network: Network
     is_averaged: bool = False  # it steers the style, not the layout
     needs_base: bool = False  # its file holds differences from a UNet
+    shading: tuple[float, float] = (1.0, 0.0)  # a factor and a constant that its hints were trained with
 
 
 @dataclass(frozen=True)
@@ -133,11 +146,12 @@ class Control:
     image: Array
     strength: float
     span: tuple[float, float] = (0.0, 1.0)
+    vae: Vae | None = None  # for one that takes its hint as a latent
 
     @cached_property
     def identity(self) -> Hashable:
         """By content, so that one from the disk cache is batched, and so rounded, exactly as a fresh one is."""
-        return self.net, self.strength, self.image.shape, hashlib.sha256(self.image.tobytes()).digest()
+        return self.net, self.vae, self.strength, self.image.shape, hashlib.sha256(self.image.tobytes()).digest()
 
 
 @dataclass(frozen=True)
@@ -158,6 +172,8 @@ class Cue:
     # What an inpainting or editing model is shown beside the noisy latent.
     reference: Array | None = None
     reference_mask: Array | None = None
+    pictures: tuple[Array, ...] = ()  # latents that a transformer is shown as further tokens
+    guidance: float = 3.5  # for a model that was distilled to imitate it
 
 
 @dataclass(frozen=True)

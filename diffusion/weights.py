@@ -1,34 +1,85 @@
 """Reading tensors from a weights file."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
 
+import numpy as np
+import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from latentloom.diffusion.header import is_pickle
+from latentloom.diffusion.header import format_of, read_entries
+from latentloom.diffusion.key_names import Rows
 from latentloom.diffusion.pickles import load_tensors
+from latentloom.diffusion.stored import Stored, taken
 from latentloom.diffusion.values import ModelError, WeightsFile
 
 Reader = Callable[[str], Tensor]
+StoredReader = Callable[[str, Rows], Stored]
+PLAIN_GGUF_TYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16, "F64": torch.float64}
 
 
 @contextmanager
-def reading(file: WeightsFile) -> Iterator[Reader]:
+def reading(file: WeightsFile, device: torch.device | str = "cpu") -> Iterator[Reader]:
+    """Quantised tensors come as their values."""
+    with reading_stored(file) as read:
+        yield lambda key: read(key, ()).to(device).value()
+
+
+@contextmanager
+def reading_stored(file: WeightsFile) -> Iterator[StoredReader]:
     """It gives copies, not views of a mapped file: the user may overwrite or delete that while we hold them."""
     _check_unchanged(file)
-    if is_pickle(file.path):
-        mapped = load_tensors(file.path)
-        yield lambda key: mapped[key].clone()
-    else:
-        with safe_open(file.path, "pt", backend="pread") as opened:
-            yield opened.get_tensor
+    with ExitStack() as stack:
+        match format_of(file.path):
+            case "pickle":
+                mapped = load_tensors(file.path)
+                yield lambda key, rows: Stored(taken(mapped[key], rows) if rows else mapped[key].clone())
+            case "gguf":
+                yield partial(_from_gguf, file)
+            case _:
+                yield _safetensors_reader(file, stack)
     _check_unchanged(file)
 
 
 def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, Tensor]:
     with reading(file) as read:
         return {key: read(key) for key in keys}
+
+
+def _safetensors_reader(file: WeightsFile, stack: ExitStack) -> StoredReader:
+    entries, opened = (
+        read_entries(file),
+        cache(lambda path: stack.enter_context(safe_open(path, "pt", backend="pread"))),
+    )
+
+    def read(key: str, rows: Rows) -> Stored:
+        entry = entries[key]
+        shard = opened(entry.path)
+        # Of a tensor that stacks several layers, only the rows of one are read.
+        data = shard.get_slice(key)[slice(*rows[0])] if len(rows) == 1 else taken(shard.get_tensor(key), rows)
+        if not entry.scale:
+            return Stored(data)
+        return Stored(data, taken(shard.get_tensor(entry.scale).flatten().expand(entry.shape[0]).contiguous(), rows))
+
+    return read
+
+
+def _from_gguf(file: WeightsFile, key: str, rows: Rows) -> Stored:
+    from gguf import GGML_QUANT_SIZES
+
+    from latentloom.diffusion.gguf_files import listing
+
+    shape, kind, offset, size = listing(file)[key]
+    data = torch.from_numpy(np.fromfile(file.path, np.uint8, size, offset=offset))
+    if kind.name in PLAIN_GGUF_TYPES:
+        return Stored(data.view(PLAIN_GGUF_TYPES[kind.name]).view(shape)).part(rows)
+    stored = Stored(data, blocks=int(kind))
+    if shape[-1] % GGML_QUANT_SIZES[kind][0]:  # its blocks run across rows
+        return Stored(stored.value().view(shape)).part(rows)
+    return replace(stored, data=data.view(*shape[:-1], -1)).part(rows)
 
 
 def _check_unchanged(file: WeightsFile) -> None:

@@ -11,11 +11,16 @@ from latentloom.engine.errors import BadValue, brief, did_you_mean, nearest, off
 
 DATA_FOLDERS = ("input", "output", "temp")
 MOST_HINTS = 5
-MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
+MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin", ".gguf")
 # A diffusers or transformers model is a folder that holds one of these.
 MODEL_FOLDER_MARKS = ("model_index.json", "preprocessor_config.json", "processor_config.json")
 # ComfyUI keeps these in folders of their own.
-ALSO_SEARCHED = {"checkpoints": ("diffusers",), "controlnet": ("t2i_adapter",)}
+ALSO_SEARCHED = {
+    "checkpoints": ("diffusers",),
+    "controlnet": ("t2i_adapter",),
+    "diffusion_models": ("unet",),
+    "text_encoders": ("clip",),
+}
 
 
 @dataclass(frozen=True)

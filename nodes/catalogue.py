@@ -7,7 +7,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from latentloom.diffusion.checkpoint import FOLDER_SUFFIXES
+from latentloom.diffusion.diffusers_folders import FOLDER_SUFFIXES
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.folders import MODEL_SUFFIXES, Download, Offer, inside, staging_for
 

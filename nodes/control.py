@@ -32,14 +32,34 @@ def control_net_apply_advanced(
     end_percent: Moment = 1.0,
     vae: Vae | None = None,
 ) -> tuple[Conditioning, Conditioning]:
-    """Steer by a picture during a part of the denoising. The ControlNets of these families have no use for `vae`."""
-    control = Control(control_net, image, strength, (start_percent, end_percent))
+    """Steer by a picture during a part of the denoising. Only SD3's ControlNets have a use for `vae`."""
+    control = Control(
+        control_net, image, strength, (start_percent, end_percent), vae if control_net.network.is_large else None
+    )
     return _controlled(positive, control, shares=False), _controlled(negative, control, shares=False)
+
+
+@node("ControlNetApplySD3", category="control", outputs=("positive", "negative"))
+def control_net_apply_sd3(
+    positive: Conditioning,
+    negative: Conditioning,
+    control_net: ControlNet,
+    vae: Vae,
+    image: Image,
+    strength: Strength = 1.0,
+    start_percent: Moment = 0.0,
+    end_percent: Moment = 1.0,
+) -> tuple[Conditioning, Conditioning]:
+    """The same with its inputs in another order, for older workflows."""
+    span = start_percent, end_percent
+    return control_net_apply_advanced.function(positive, negative, control_net, image, strength, *span, vae)
 
 
 def _controlled(conditioning: Conditioning, control: Control, shares: bool) -> Conditioning:
     if not control.strength:
         return conditioning
+    if control.net.network.is_large and not control.vae:
+        raise ModelError("an SD3 ControlNet needs the VAE; use ControlNetApplyAdvanced, and link one to it")
     for cue in conditioning.cues:
         if cue.family != control.net.family:
             name = control.net.network.file.path.name

@@ -10,7 +10,11 @@ import numpy as np
 import safetensors.numpy
 
 from latentloom.diffusion.arrays import cycled, inner_fade, overlap, pasted
+from latentloom.diffusion.families.family import Family
+from latentloom.diffusion.families.flux2 import FLUX2
 from latentloom.diffusion.families.sd1 import SD1
+from latentloom.diffusion.families.sd3 import SD3
+from latentloom.diffusion.latent_space import factor_of
 from latentloom.diffusion.values import Latent, Vae
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
@@ -31,6 +35,7 @@ from latentloom.nodes.types import (
 )
 
 Size = Annotated[int, Int(16, LONGEST_SIDE, step=8)]
+TokenSize = Annotated[int, Int(16, LONGEST_SIDE, step=16)]
 
 
 def check_canvas(values: Mapping[str, Any]) -> None:
@@ -44,13 +49,34 @@ def empty_latent_image(
     width: Size = 512, height: Size = 512, batch_size: BatchSize = 1, only: BatchIndex | None = None
 ) -> Latent:
     """A blank canvas. Sides are rounded down to a multiple of 8. `only` paints just that one of the batch."""
-    blank = np.zeros((batch_size if only is None else 1, 4, height // 8, width // 8), np.float32)
+    return _blank(SD1, width, height, batch_size, only)
+
+
+@node("EmptySD3LatentImage", category="latent", check=check_canvas)
+def empty_sd3_latent_image(
+    width: TokenSize = 1024, height: TokenSize = 1024, batch_size: BatchSize = 1, only: BatchIndex | None = None
+) -> Latent:
+    """The same for SD3, FLUX.1 and Z-Image."""
+    return _blank(SD3, width, height, batch_size, only)
+
+
+@node("EmptyFlux2LatentImage", category="latent", check=check_canvas)
+def empty_flux2_latent_image(
+    width: TokenSize = 1024, height: TokenSize = 1024, batch_size: BatchSize = 1, only: BatchIndex | None = None
+) -> Latent:
+    """The same for FLUX.2, whose sides are rounded down to a multiple of 16."""
+    return _blank(FLUX2, width, height, batch_size, only)
+
+
+def _blank(family: Family, width: int, height: int, batch_size: int, only: int | None) -> Latent:
+    size = height // family.latent_factor, width // family.latent_factor
+    blank = np.zeros((batch_size if only is None else 1, family.latent_channels, *size), np.float32)
     return Latent(blank, part_of=None if only is None else (only, batch_size))
 
 
 @node("VAEEncode", category="latent")
 def vae_encode(pixels: Image, vae: Vae, runtime: Runtime, context: Context) -> Latent:
-    """Turn pictures into latents. Sides are cropped evenly to a multiple of 8."""
+    """Turn pictures into latents. Sides are cropped evenly to a multiple of 8, or for FLUX.2 of 16."""
     from latentloom.diffusion.vae import encode
 
     return encode(runtime.residency, vae, pixels, context.progress)
@@ -67,7 +93,7 @@ def vae_decode(samples: Latent, vae: Vae, runtime: Runtime, context: Context) ->
 @node("SaveLatent", category="latent")
 def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Latentloom", context: Context) -> Saved:
     """Write a .latent file, as ComfyUI does, to the output folder."""
-    height, width = (8 * side for side in samples.samples.shape[2:])
+    height, width = (factor_of(samples.samples.shape[1]) * side for side in samples.samples.shape[2:])
     prefix = outputs.expand(filename_prefix, width=width, height=height, batch_num=0)
     # Without the empty tensor, ComfyUI takes the latent for a scaled one.
     tensors = {"latent_tensor": samples.samples, "latent_format_version_0": np.zeros(0, np.float32)}

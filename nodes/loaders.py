@@ -3,9 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from latentloom.diffusion import checkpoint, control_files
+from latentloom.diffusion import checkpoint, control_files, text_files
+from latentloom.diffusion.families.flux import FLUX
+from latentloom.diffusion.families.flux2 import FLUX2
+from latentloom.diffusion.families.sd1 import SD1
+from latentloom.diffusion.families.sd3 import SD3
+from latentloom.diffusion.families.sdxl import REFINER, SDXL
+from latentloom.diffusion.families.z_image import Z_IMAGE
 from latentloom.diffusion.header import is_pickle, read_shapes
 from latentloom.diffusion.values import Clip, ControlNet, Model, ModelError, UpscaleModel, Vae, WeightsFile
 from latentloom.engine.inputs import Choice, File, Float
@@ -14,6 +20,8 @@ from latentloom.engine.node import node
 CheckpointFile = Annotated[Path, File("checkpoints")]
 LoraFile = Annotated[Path, File("loras")]
 ControlNetFile = Annotated[Path, File("controlnet")]
+EncoderFile = Annotated[Path, File("text_encoders")]
+EncoderDevice = Literal["default", "cpu"]
 LoraStrength = Annotated[float, Float(-100, 100, step=0.01)]
 
 # ComfyUI's stock configuration files. All else in them is found from the weights.
@@ -23,6 +31,10 @@ PLAIN_CONFIGS = (
     *(f"v1-{name}.yaml" for name in ("inference", "inference_fp16", "inpainting-inference")),
     *(f"v2-{name}.yaml" for name in ("inference", "inference_fp32", "inpainting-inference")),
 )
+# By ComfyUI's names. It runs Z-Image's encoder under its default type too.
+ONE_ENCODER = {"stable_diffusion": (SD1, REFINER, Z_IMAGE), "sd3": (SD3,), "lumina2": (Z_IMAGE,), "flux2": (FLUX2,)}
+TWO_ENCODERS = {"sdxl": (SDXL,), "sd3": (SD3,), "flux": (FLUX,)}
+STORAGE = {"default": "", "fp8_e4m3fn": "float8_e4m3fn", "fp8_e4m3fn_fast": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 
 
 def check_checkpoint(values: Mapping[str, Any]) -> None:
@@ -49,6 +61,48 @@ def checkpoint_loader(
     if config_name in V_CONFIGS:
         model = replace(model, training=replace(model.training, prediction="v"))
     return model, replace(clip, layer=-2) if config_name in CLIP_SKIP_CONFIGS else clip, vae
+
+
+@node("UNETLoader", "UnetLoaderGGUF", category="loaders", runs_early=True)
+def unet_loader(
+    unet_name: Annotated[Path, File("diffusion_models")],
+    weight_dtype: Annotated[str, Choice(tuple(STORAGE))] = "default",
+) -> Model:
+    """A denoiser from a file of its own. In fp8, a transformer's matrices take a byte a number, and lose precision."""
+    model = checkpoint.describe_denoiser(unet_name)
+    if STORAGE[weight_dtype] and not model.network.is_large:
+        raise ModelError(f"only transformers are kept in fp8; leave weight_dtype at default for {model.label}")
+    return replace(model, network=replace(model.network, storage=STORAGE[weight_dtype]))
+
+
+@node("CLIPLoader", "CLIPLoaderGGUF", category="loaders", runs_early=True)
+def clip_loader(
+    clip_name: EncoderFile,
+    type: Annotated[str, Choice(tuple(ONE_ENCODER))] = "stable_diffusion",
+    device: EncoderDevice = "default",
+) -> Clip:
+    """A text encoder from a file of its own. Z-Image's type is lumina2.
+
+    `device` changes nothing: an encoder leaves the device by itself when a denoiser needs the room.
+    """
+    return text_files.describe([WeightsFile.at(clip_name)], ONE_ENCODER[type])
+
+
+@node("DualCLIPLoader", "DualCLIPLoaderGGUF", category="loaders", runs_early=True)
+def dual_clip_loader(
+    clip_name1: EncoderFile,
+    clip_name2: EncoderFile,
+    type: Annotated[str, Choice(tuple(TWO_ENCODERS))] = "sdxl",
+    device: EncoderDevice = "default",
+) -> Clip:
+    """The same for two, in either order: CLIP L and G for SDXL, CLIP L and T5 for FLUX.1, or any two of SD3's."""
+    return text_files.describe([*map(WeightsFile.at, (clip_name1, clip_name2))], TWO_ENCODERS[type])
+
+
+@node("TripleCLIPLoader", "TripleCLIPLoaderGGUF", category="loaders", runs_early=True)
+def triple_clip_loader(clip_name1: EncoderFile, clip_name2: EncoderFile, clip_name3: EncoderFile) -> Clip:
+    """SD3's CLIP L, CLIP G and T5, in any order."""
+    return text_files.describe([*map(WeightsFile.at, (clip_name1, clip_name2, clip_name3))], (SD3,))
 
 
 @node("VAELoader", category="loaders", runs_early=True)

@@ -1,10 +1,10 @@
 """Prompts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from latentloom.diffusion import prompt
 from latentloom.diffusion.values import Clip, Conditioning
@@ -14,7 +14,7 @@ from latentloom.engine.folders import Folders
 from latentloom.engine.inputs import Float, Int, TextNamingFiles
 from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
-from latentloom.nodes.types import Offset
+from latentloom.nodes.types import Cfg, Offset
 
 
 def embedding_finder(folders: Folders) -> Callable[[str], Path]:
@@ -46,12 +46,28 @@ def embeddings_in(text: str, folders: Folders) -> list[Path]:
 Prompt = Annotated[str, TextNamingFiles(multiline=True, folder="embeddings", mentions=embeddings_in)]
 
 
+def _tokenizer(folders: Folders, name: str) -> Path:
+    """Only the text encoder says which one a workflow needs, so it is not among the downloads before a run."""
+    if not (path := folders.find("tokenizers", name)).exists():
+        folders.downloads[path].fetch()
+    return path
+
+
+def _encoded(
+    clip: Clip, text: str, own: Mapping[str, str | None], runtime: Runtime, context: Context, family: str = ""
+) -> Conditioning:
+    from latentloom.diffusion.encoding import Finders, encode
+
+    if not clip.family.startswith(family):
+        raise ValueError(f"this node is for {family}, but the text encoder is {clip.family}'s; use CLIPTextEncode")
+    finders = Finders(embedding_finder(context.folders), partial(_tokenizer, context.folders))
+    return Conditioning((encode(runtime.residency, clip, text, finders, own),))
+
+
 @node("CLIPTextEncode", "CLIPEncode", category="conditioning")
 def clip_text_encode(text: Prompt, clip: Clip, runtime: Runtime, context: Context) -> Conditioning:
     """Encode a prompt of any length. It may hold (emphasis), (weights:1.3) and embedding:names."""
-    from latentloom.diffusion.text import encode
-
-    return Conditioning((encode(runtime.residency, clip, text, embedding_finder(context.folders)),))
+    return _encoded(clip, text, {}, runtime, context)
 
 
 @node("CLIPTextEncodeSDXL", category="conditioning")
@@ -70,14 +86,9 @@ def clip_text_encode_sdxl(
     context: Context,
 ) -> Conditioning:
     """A prompt for each of SDXL's two text encoders, and the size and crop that the picture should seem to have."""
-    from latentloom.diffusion.text import encode
-
-    if not clip.family.startswith("SDXL"):
-        raise ValueError(f"this node is for SDXL, but the text encoder is {clip.family}'s; use CLIPTextEncode")
-    cue = encode(runtime.residency, clip, text_g, embedding_finder(context.folders), {"clip_l": text_l})
     sizes = {"width": width, "height": height, "crop_w": crop_w, "crop_h": crop_h}
     sizes |= {"target_width": target_width, "target_height": target_height}
-    return Conditioning((replace(cue, sizes=tuple(sizes.items())),))
+    return _encoded(clip, text_g, {"clip_l": text_l}, runtime, context, "SDXL").changed(sizes=tuple(sizes.items()))
 
 
 @node("CLIPTextEncodeSDXLRefiner", category="conditioning")
@@ -94,6 +105,31 @@ def clip_text_encode_sdxl_refiner(
     """A prompt for SDXL's refiner, with the aesthetic score to aim at."""
     sizes = {"aesthetic_score": ascore, "width": width, "height": height}
     return clip_text_encode.function(text, clip, runtime, context).changed(sizes=tuple(sizes.items()))
+
+
+@node("CLIPTextEncodeSD3", category="conditioning")
+def clip_text_encode_sd3(
+    *,
+    clip: Clip,
+    clip_l: Prompt,
+    clip_g: Prompt,
+    t5xxl: Prompt,
+    empty_padding: Literal["none", "empty_prompt"] = "none",
+    runtime: Runtime,
+    context: Context,
+) -> Conditioning:
+    """A prompt for each of SD3's text encoders. An empty one is left out, unless `empty_padding` is empty_prompt."""
+    texts = {"clip_l": clip_l, "clip_g": clip_g, "t5xxl": t5xxl}
+    own = {name: text if text or empty_padding != "none" else None for name, text in texts.items()}
+    return _encoded(clip, "", own, runtime, context, "SD3")
+
+
+@node("CLIPTextEncodeFlux", category="conditioning")
+def clip_text_encode_flux(
+    *, clip: Clip, clip_l: Prompt, t5xxl: Prompt, guidance: Cfg = 3.5, runtime: Runtime, context: Context
+) -> Conditioning:
+    """A prompt for each of FLUX.1's text encoders, and its guidance."""
+    return _encoded(clip, t5xxl, {"clip_l": clip_l}, runtime, context, "FLUX.1").changed(guidance=guidance)
 
 
 @node("CLIPSetLastLayer", category="conditioning", runs_early=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from latentloom.diffusion.values import Latent, UpscaleModel
 from latentloom.engine.context import Context
-from latentloom.engine.inputs import Float
+from latentloom.engine.inputs import Float, Int
 from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import Image, LatentOffset, Offset, check_size
@@ -44,10 +44,19 @@ def image_scale_to_total_pixels(
     image: Image,
     upscale_method: ImageMethod = "nearest-exact",
     megapixels: Annotated[float, Float(0.01, 16, step=0.01)] = 1.0,
+    resolution_steps: Annotated[int, Int(1, 256)] = 1,
 ) -> Image:
-    """Resize pictures to an area, in units of 1024 × 1024."""
+    """Resize pictures to an area, in units of 1024 × 1024, with sides that are multiples of `resolution_steps`."""
     factor = math.sqrt(int(megapixels * 1024**2) / (image.shape[1] * image.shape[2]))
-    return image_scale_by.function(image, upscale_method, factor)
+    height, width = (max(1, round(side * factor / resolution_steps)) * resolution_steps for side in image.shape[1:3])
+    return _resized_image(image, width, height, upscale_method)
+
+
+@node("GetImageSize", category="scaling", outputs=("width", "height", "batch_size"))
+def get_image_size(image: Image) -> tuple[int, int, int]:
+    """The size of pictures, and how many there are."""
+    count, height, width, _ = image.shape
+    return width, height, count
 
 
 @node("ImageUpscaleWithModel", category="scaling")

@@ -5,7 +5,7 @@ from typing import Annotated
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
-from latentloom.engine.inputs import Int
+from latentloom.engine.inputs import Int, Text
 from latentloom.engine.node import node
 from latentloom.nodes.types import FilePrefix
 
@@ -13,6 +13,12 @@ from latentloom.nodes.types import FilePrefix
 @node("PrimitiveInt", category="values")
 def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)] = 0) -> int:
     """One whole number for several nodes."""
+    return value
+
+
+@node("PrimitiveStringMultiline", category="values")
+def primitive_string_multiline(value: Annotated[str, Text(multiline=True)] = "") -> str:
+    """One text for several nodes."""
     return value
 
 

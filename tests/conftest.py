@@ -1,8 +1,11 @@
 import os
 
+import flow_standins
+import numpy as np
 import pytest
 import standins
 from hypothesis import settings
+from PIL import Image
 from servers import Server, until
 
 import latentloom
@@ -83,3 +86,19 @@ def server(shared_server):
 def own_server(tmp_path):
     with Server(tmp_path) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def flow_models(tmp_path_factory):
+    flow_standins.write_tiny(folder := tmp_path_factory.mktemp("flow"))
+    return folder
+
+
+@pytest.fixture
+def flow(tmp_path, flow_models):
+    """A session with every flow family, and a picture whose transparent part is a mask."""
+    pixels = np.random.default_rng(0).integers(0, 256, (64, 96, 4), np.uint8)
+    pixels[..., 3], pixels[10:45, 21:60, 3] = 255, 0
+    (tmp_path / "input").mkdir()
+    Image.fromarray(pixels).save(tmp_path / "input" / "picture.png")
+    return latentloom.Session(models=flow_models, data=tmp_path, device="cpu", precision="fp32")

@@ -25,6 +25,7 @@ CLIP_G = TextEncoder(
     layer=-2,
     is_normalised=False,
     is_pooled=True,
+    is_projected=True,
 )
 
 

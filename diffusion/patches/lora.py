@@ -2,21 +2,36 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.header import read_shapes, wrong_kind
+from latentloom.diffusion.key_names import Source
 from latentloom.diffusion.layouts import Layout
+from latentloom.diffusion.stored import taken
 from latentloom.diffusion.values import Lora, ModelError, WeightsFile
 from latentloom.diffusion.weights import Reader
 
 Parts = Mapping[str, str]  # the file's key for each part of one layer's patch
 
-UNET_PREFIXES = ("lora_unet", "lycoris", "unet", "diffusion_model", "base_model_model", "unet_base_model_model", "")
+UNET_PREFIXES = (
+    *("lora_unet", "lycoris", "unet", "diffusion_model", "base_model_model", "unet_base_model_model", ""),
+    *("transformer", "lora_transformer", "transformer_base_model_model"),
+)
+USUAL_PARTS = {"up", "down", "alpha"}
+# A part of a layer's name that gives its family away, most telling first.
+TRANSFORMERS = {
+    "FLUX.2": "stream_modulation|to_qkv_mlp_proj|ff_linear_in",
+    "FLUX": "double_blocks|single_(transformer_)?blocks",
+    "SD3": "joint_blocks|transformer_transformer_blocks",
+    "Z-Image": r"layers_\d+_(attention|feed_forward|adaLN)",
+}
 KEY = re.compile(
     r"(?P<layer>.+?)[._](?:lora(?:_linear_layer)?[._](?P<factor>up|down|mid|A|B)|lora_(?P<magnitude>magnitude)_vector"
     r"|(?P<other>alpha|dora_scale|diff|diff_b|(?:hada|lokr)_[wt][12](?:_[ab])?))(?:\.default)?(?:\.weight)?"
@@ -32,7 +47,7 @@ def layers_in(file: WeightsFile) -> dict[str, Parts]:
     for key in read_shapes(file):
         if match := KEY.fullmatch(key):
             part = match["factor"] or match["magnitude"] or match["other"]
-            layer = re.sub(r"to_out$", "to_out.0", match["layer"].replace(".processor", "")).replace(".", "_")
+            layer = re.sub(r"(attn[12]\.to_out)$", r"\1.0", match["layer"].replace(".processor", "")).replace(".", "_")
             layers.setdefault(layer, {})[{"A": "down", "B": "up"}.get(part, part)] = key
         elif not key.startswith(BUNDLED_EMBEDDING):
             strays.append(key)
@@ -43,29 +58,44 @@ def layers_in(file: WeightsFile) -> dict[str, Parts]:
     return dict(layers)
 
 
-def matches(patch: Lora, layout: Layout) -> dict[str, str]:
-    """From the file's name for each layer that it has for this network, to the module's."""
+class Target(NamedTuple):
+    parts: Parts
+    source: Source  # the parameter's place in the layer that the parts are for, which may stack several
+
+
+@lru_cache(maxsize=32)
+def matches(patch: Lora, layout: Layout) -> list[tuple[str, str, Source]]:
+    """The file's name for each layer that it has for this network, the module's, and its place in the former."""
     layers = layers_in(patch.file)
-    found: dict[str, str] = {}
+    found: dict[tuple[str, str], Source] = {}
     for name in layout.shapes:
         if name.endswith(".weight"):
-            for spelling in {name, layout.ldm_names[name]}:
-                stem = spelling.removesuffix(".weight").replace(".", "_")
+            for source in (Source(name), layout.originals[name]):
+                stem = source.key.rpartition(".")[0].replace(".", "_")
                 keys = (f"{prefix}_{stem}" if prefix else stem for prefix in patch.prefixes)
-                found |= {key: name.removesuffix(".weight") for key in keys if key in layers}
-    return found
+                found |= {(key, name.removesuffix(".weight")): source for key in keys if key in layers}
+    return [(*names, source) for names, source in found.items()]
 
 
-def targets(patch: Lora, layout: Layout) -> dict[str, Parts]:
-    """The parts that change each parameter."""
+@lru_cache(maxsize=32)
+def targets(patch: Lora, layout: Layout) -> dict[str, list[Target]]:
+    """What changes each parameter."""
     layers = layers_in(patch.file)
-    found: dict[str, Parts] = {}
-    for key, name in matches(patch, layout).items():
+    found: dict[str, list[Target]] = {}
+    for key, name, source in matches(patch, layout):
         if parts := {part: stored for part, stored in layers[key].items() if part != "diff_b"}:
-            found[f"{name}.weight"] = parts
+            found.setdefault(f"{name}.weight", []).append(Target(parts, source))
         if "diff_b" in layers[key]:
-            found[f"{name}.bias"] = {"diff": layers[key]["diff_b"]}
+            found.setdefault(f"{name}.bias", []).append(Target({"diff": layers[key]["diff_b"]}, source))
     return found
+
+
+def is_low_rank(patch: Lora, layout: Layout, name: str) -> bool:
+    return all(_is_usual(target.parts) for target in targets(patch, layout).get(name, ()))
+
+
+def _is_usual(parts: Mapping[str, object]) -> bool:
+    return parts.keys() | {"alpha"} == USUAL_PARTS
 
 
 def check(file: WeightsFile, uses: Iterable[tuple[Lora, Layout]], model: str, skips_text: bool) -> None:
@@ -73,9 +103,9 @@ def check(file: WeightsFile, uses: Iterable[tuple[Lora, Layout]], model: str, sk
     shapes, layers = read_shapes(file), layers_in(file)
     unplaced = {key for key in layers if not (skips_text and key.startswith(("lora_te", "text_encoder")))}
     for patch, layout in uses:
-        for key, name in matches(patch, layout).items():
+        for key, name, source in matches(patch, layout):
             parts = {part: torch.empty(shapes[stored], device="meta") for part, stored in layers[key].items()}
-            if _fits(parts, layout.shapes[f"{name}.weight"]):
+            if _fits(parts, torch.Size(source.whole(layout.shapes[f"{name}.weight"]))):
                 unplaced.discard(key)
     if unplaced:
         fault = f"{len(unplaced)} of its {len(layers)} layers do not fit {model}, such as {min(unplaced)}"
@@ -85,7 +115,7 @@ def check(file: WeightsFile, uses: Iterable[tuple[Lora, Layout]], model: str, sk
 def _fits(parts: Mapping[str, Tensor], shape: torch.Size) -> bool:
     if parts.keys() == {"diff_b"}:
         return parts["diff_b"].shape == shape[:1]
-    if parts.keys() <= {"up", "down", "alpha"} and {"up", "down"} <= parts.keys():  # the usual kind, without torch
+    if _is_usual(parts):  # the usual kind, without torch
         up, down = parts["up"].shape, parts["down"].shape
         return (up[0], math.prod(up[1:]), math.prod(down[1:])) == (shape[0], down[0], math.prod(shape[1:]))
     try:
@@ -99,30 +129,43 @@ def _family(file: WeightsFile) -> str:
     shapes, layers = read_shapes(file), layers_in(file)
     readers = [parts for key, parts in layers.items() if key.endswith("attn2_to_k")]
     widths = {shapes[parts[part]][1] for parts in readers for part in ("down", "hada_w1_b") if part in parts}
+    names = "\n".join(layers)
+    if family := next((family for family, marks in TRANSFORMERS.items() if re.search(marks, names)), None):
+        return family
     if any(key.startswith(("lora_te2", "text_encoder_2")) or "transformer_blocks_1_" in key for key in layers):
         widths = widths or {FAMILIES["SDXL"].context_width}
-    if any(re.search("double_blocks|single_(transformer_)?blocks|joint_blocks", key) for key in layers):
-        return "FLUX or SD3"
     return next((family.name for family in FAMILIES.values() if family.context_width in widths), "another model")
 
 
-def applying(patch: Lora, layout: Layout, read: Reader) -> Callable[[str, Tensor], Tensor]:
-    keys = targets(patch, layout)
+@dataclass(frozen=True)
+class Applying:
+    patch: Lora
+    layout: Layout
+    read: Reader
 
-    def apply(name: str, weight: Tensor) -> Tensor:
-        if name not in keys:
-            return weight
-        parts, weight = {part: read(key).float() for part, key in keys[name].items()}, weight.float()
-        is_decomposed = "dora_scale" in parts or "magnitude" in parts
-        if "up" in parts and "mid" not in parts and not is_decomposed:  # the usual kind, in place and in one pass
-            scale = patch.strength * _scale(parts, len(parts["down"]))
-            weight.view(len(weight), -1).addmm_(parts["up"].flatten(1), parts["down"].flatten(1), alpha=scale)
-            return weight
-        change, rank = _change(parts)
-        changed = weight + change.reshape(weight.shape) * _scale(parts, rank)
-        return weight.lerp(_renormalised(weight, changed, parts) if is_decomposed else changed, patch.strength)
+    def __call__(self, name: str, weight: Tensor) -> Tensor:
+        for parts, source in self._parts(name):
+            weight = weight.float()
+            if _is_usual(parts):  # in place and in one pass
+                up, scale = taken(parts["up"], source.rows), self.patch.strength * _scale(parts, len(parts["down"]))
+                weight.view(len(weight), -1).addmm_(up.flatten(1), parts["down"].flatten(1), alpha=scale)
+                continue
+            change, rank = _change(parts)
+            changed = weight + taken(change, source.rows).reshape(weight.shape) * _scale(parts, rank)
+            if "dora_scale" in parts or "magnitude" in parts:
+                changed = _renormalised(weight, changed, parts, source)
+            weight = weight.lerp(changed, self.patch.strength)
+        return weight
 
-    return apply
+    def factors(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
+        """Of a low-rank change: pairs of matrices whose products add up to it."""
+        for parts, source in self._parts(name):
+            scale = self.patch.strength * _scale(parts, len(parts["down"]))
+            yield taken(parts["up"], source.rows).flatten(1) * scale, parts["down"].flatten(1)
+
+    def _parts(self, name: str) -> Iterator[tuple[dict[str, Tensor], Source]]:
+        for keys, source in targets(self.patch, self.layout).get(name, ()):
+            yield {part: self.read(key).float() for part, key in keys.items()}, source
 
 
 def _scale(parts: Mapping[str, Tensor], rank: int | None) -> float:
@@ -151,11 +194,14 @@ def _change(parts: Mapping[str, Tensor]) -> tuple[Tensor, int | None]:
     return torch.kron(outer.contiguous(), inner.contiguous()), next(iter(ranks), None)
 
 
-def _renormalised(weight: Tensor, changed: Tensor, parts: Mapping[str, Tensor]) -> Tensor:
+def _renormalised(weight: Tensor, changed: Tensor, parts: Mapping[str, Tensor], source: Source) -> Tensor:
     """DoRA (Liu et al. 2024): the change turns each row or column, and its length is learnt apart."""
     lengths = parts.get("dora_scale", parts.get("magnitude"))
     assert lengths is not None
-    axis = 0 if "magnitude" in parts or len(lengths) == len(weight) else 1
+    axis = 0 if "magnitude" in parts or len(lengths) == (source.height or len(weight)) else 1
+    if axis and source.height > len(weight):
+        raise ModelError(f"a DoRA that scales the columns of stacked layers ({source.key}) cannot be applied")
+    lengths = lengths if axis else taken(lengths, source.rows)
     # For LyCORIS' rows ComfyUI measures the weight before the change, and users' pictures depend on that.
     measured = weight if axis == 0 and "dora_scale" in parts else changed
     norms = torch.linalg.vector_norm(measured, dim=[d for d in range(weight.ndim) if d != axis], keepdim=True)

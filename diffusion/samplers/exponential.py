@@ -78,6 +78,7 @@ def res_multistep(
 
 def uni_pc(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, bh2: bool = False) -> Steps:
     """Zhao et al. 2023: each denoiser call both corrects the last step and predicts the next."""
+    is_to_zero = sigmas[-1] == 0
     sigmas, steps = [*sigmas[:-1], sigmas[-1] or min(UNI_PC_LOWEST_SIGMA, sigmas[-2] / 2)], len(sigmas) - 1
     cleans, visited = [denoise(x, sigmas[0])], [sigmas[0]]
     for step, (sigma, target) in enumerate(pairwise(sigmas), start=1):
@@ -99,4 +100,6 @@ def uni_pc(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, bh2: bool
             weights = np.linalg.solve(powers, moments) if order > 1 else [0.5]
             x = base + scale * weighted(weights, [*changes, clean - cleans[0]])
             cleans, visited = [clean, *cleans[:2]], [target, *visited[:2]]
+        elif is_to_zero and denoise.levels.is_flow:  # it stops just short, where the signal is not yet whole
+            x = x / (1 - target)
         yield x

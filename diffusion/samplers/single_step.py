@@ -11,6 +11,7 @@ from latentloom.diffusion.samplers.steps import (
     Noise,
     Sigmas,
     Steps,
+    ancestral,
     overshoot,
     renoised,
     slope,
@@ -28,9 +29,8 @@ def euler(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, eta: float
     CFG++ (Chung et al. 2024) keeps the noise that the negative prompt sees, not the guided one.
     """
     for sigma, target in pairwise(sigmas):
-        clean, below = denoise(x, sigma), overshoot(sigma, target, eta)
-        x = clean + below * slope(denoise.unguided if cfg_pp else clean, x, sigma)
-        x = renoised(x, noise, sigma, target, below)
+        clean, (below, up) = denoise(x, sigma), ancestral(denoise, noise, sigma, target, eta)
+        x = up(clean + below * slope(denoise.unguided if cfg_pp else clean, x, sigma))
         yield x
 
 
@@ -70,11 +70,11 @@ def heunpp2(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise) -> Steps
 def dpm_2(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, eta: float = 0) -> Steps:
     """The midpoint method, with the midpoint in log sigma (Lu et al. 2022, algorithm 1)."""
     for sigma, target in pairwise(sigmas):
-        clean, below = denoise(x, sigma), overshoot(sigma, target, eta)
+        clean, (below, up) = denoise(x, sigma), ancestral(denoise, noise, sigma, target, eta)
         if middle := math.sqrt(sigma * below):
             halfway = toward(clean, x, sigma, middle)
             x = x + (below - sigma) * slope(denoise(halfway, middle), halfway, middle)
-        x = renoised(x if middle else clean, noise, sigma, target, below)
+        x = up(x if middle else clean)
         yield x
 
 
@@ -82,12 +82,18 @@ def dpmpp_2s_ancestral(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Nois
     """DPM-Solver++ (Lu et al. 2022), algorithm 1."""
     for sigma, target in pairwise(sigmas):
         first = clean = denoise(x, sigma)
-        below = overshoot(sigma, target, 1)
-        if middle := math.sqrt(sigma * below):
+        below, up = ancestral(denoise, noise, sigma, target, 1)
+        if middle := _flow_middle(sigma, below) if denoise.levels.is_flow else math.sqrt(sigma * below):
             clean = denoise(toward(first, x + (first - denoise.unguided) if cfg_pp else x, sigma, middle), middle)
         start = x + (first - denoise.unguided) if cfg_pp else x  # by now, the midpoint's unguided result
-        x = renoised(toward(clean, start, sigma, below), noise, sigma, target, below)
+        x = up(toward(clean, start, sigma, below))
         yield x
+
+
+def _flow_middle(sigma: float, below: float) -> float:
+    """Halfway in the log of noise over signal. From pure noise that would be no way at all, so it goes a little."""
+    noise, signal = math.sqrt(sigma * below), math.sqrt((1 - sigma) * (1 - below))
+    return noise and (noise / (noise + signal) if signal else 0.9999)
 
 
 def dpmpp_sde(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise) -> Steps:

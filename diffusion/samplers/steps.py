@@ -13,12 +13,20 @@ from latentloom.diffusion.values import Array
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from latentloom.diffusion.noise_levels import NoiseLevels
+
+class Levels(Protocol):
+    is_flow: bool
+
+    def at_fraction(self, done: float) -> float: ...
 
 
 class Denoiser(Protocol):
-    levels: NoiseLevels
-    unguided: Tensor  # the latest call's result for the negative prompt alone
+    @property
+    def levels(self) -> Levels: ...
+
+    @property
+    def unguided(self) -> Tensor:
+        """The latest call's result for the negative prompt alone."""
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         """The clean latent that is expected, given a noisy one."""
@@ -46,6 +54,18 @@ def overshoot(sigma: float, target: float, eta: float) -> float:
 
 def renoised(x: Tensor, noise: Noise, sigma: float, target: float, below: float) -> Tensor:
     return x + noise(sigma, target) * math.sqrt(target**2 - below**2) if below < target else x
+
+
+def ancestral(
+    denoise: Denoiser, noise: Noise, sigma: float, target: float, eta: float
+) -> tuple[float, Callable[[Tensor], Tensor]]:
+    """The sigma that such a step goes down to, and the way back up. For a flow model that also weakens the signal."""
+    if not (denoise.levels.is_flow and eta):
+        below = overshoot(sigma, target, eta)
+        return below, lambda x: renoised(x, noise, sigma, target, below)
+    below = target * (1 - eta * (1 - target / sigma))
+    kept = (1 - target) / (1 - below)
+    return below, lambda x: renoised(x * kept, noise, sigma, target, below * kept)
 
 
 def phi(order: int, z: float) -> float:

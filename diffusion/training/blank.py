@@ -38,7 +38,7 @@ def blank(
         "intermediate_size": 4 * text_width,
         "num_hidden_layers": text_layers,
         "num_attention_heads": max(1, text_width // CLIP_HEAD_WIDTH),
-        "is_pooled": False,
+        "is_projected": False,
     }
 
     def initialised() -> tuple[dict[str, Tensor], Losses]:
@@ -53,4 +53,4 @@ def blank(
 
     file, _ = kept(folder, "untrained-model", initialised)
     model = Model(SD1.name, Network("unet", file, "unet.", "diffusers", json.dumps(unet)), Training())
-    return model, Clip(SD1.name, (Network("clip", file, "clip.", "diffusers", json.dumps(clip)),))
+    return model, Clip(SD1.name, (Network("clip", file, "clip.", "diffusers", json.dumps(clip), role="clip_l"),))

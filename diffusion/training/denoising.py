@@ -27,6 +27,8 @@ Reader = Callable[[Sequence[str]], tuple[list[Tensor], Tensor | None]]
 def check(model: Model, latents: DatasetLatents, texts: DatasetTexts) -> None:
     if latents.paths != texts.paths:
         raise ValueError("the latents and the texts come from different datasets")
+    if model.network.kind != "unet":
+        raise ModelError(f"{model.label} cannot be trained: only SD 1.x, 2.x and XL can")
     config, ((_, blank), *_) = json.loads(model.network.config), texts.encodings
     if texts.clip.family != model.family or blank.context.shape[-1] != config["cross_attention_dim"]:
         raise ModelError(f"the captions were encoded by an {texts.clip.family} text encoder, not for {model.label}")

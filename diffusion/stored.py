@@ -1,0 +1,61 @@
+"""A weight as its file holds it: plain, in fp8 with or without a scale, or in GGUF's blocks."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from latentloom.diffusion.key_names import Rows
+
+
+@dataclass(frozen=True)
+class Stored:
+    data: Tensor
+    scale: Tensor | None = None  # one for each row
+    blocks: int | None = None  # GGUF's number for their type; then `data` is the bytes of each row
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.blocks is not None or (self.data.is_floating_point() and self.data.itemsize == 1)
+
+    def part(self, rows: Rows) -> Self:
+        return replace(self, data=taken(self.data, rows), scale=None if self.scale is None else taken(self.scale, rows))
+
+    def to(self, device: torch.device | str) -> Self:
+        return replace(self, data=self.data.to(device), scale=None if self.scale is None else self.scale.to(device))
+
+    def value(self) -> Tensor:
+        """In its own type, or in float32 if nothing computes in that."""
+        return self.expanded(torch.float32) if self.is_quantised or self.scale is not None else self.data
+
+    def expanded(self, dtype: torch.dtype) -> Tensor:
+        if self.blocks is not None:
+            return _from_blocks(self.data, self.blocks).to(dtype)
+        if self.scale is None:
+            return _widened(self.data, dtype)
+        return _widened(self.data, dtype) * self.scale.to(dtype).view(-1, *[1] * (self.data.ndim - 1))
+
+
+def taken(tensor: Tensor, rows: Rows) -> Tensor:
+    """A copy of those rows; or with none given, the tensor itself."""
+    return torch.cat([tensor[start:stop] for start, stop in rows]) if rows else tensor
+
+
+def _widened(data: Tensor, dtype: torch.dtype) -> Tensor:
+    if data.itemsize > 1 or not data.is_cpu:
+        return data.to(dtype)
+    # A CPU converts fp8 one number at a time. Looking them up takes a third as long.
+    table = torch.arange(256, dtype=torch.uint8).view(data.dtype).to(dtype)
+    return table.index_select(0, data.view(torch.uint8).flatten().int()).view(data.shape)
+
+
+def _from_blocks(data: Tensor, blocks: int) -> Tensor:
+    import gguf
+    from diffusers.quantizers.gguf.utils import dequantize_functions
+
+    kind = gguf.GGMLQuantizationType(blocks)
+    if kind not in dequantize_functions:  # the gguf library knows more types, but only on a CPU
+        return torch.from_numpy(gguf.dequantize(data.cpu().numpy(), kind)).to(data.device)
+    numbers, size = gguf.GGML_QUANT_SIZES[kind]
+    return dequantize_functions[kind](data.view(-1, size), numbers, size, torch.float32).view(*data.shape[:-1], -1)
