@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.values import Array, Conditioning, Cue, Guider, Latent, Sampling
 
 
 def likeness(run: Sampling) -> Hashable | None:
     """Runs with the same can be sampled together. None is for one that must go alone."""
     cues = [cue for prompt in run.guider.prompts for cue in prompt.cues]
-    if SAMPLERS[run.sampler.name].run is SAMPLERS["dpm_adaptive"].run:  # its steps depend on the whole batch
+    model = run.guider.model
+    # These two decide what to compute by looking at the whole batch.
+    if run.sampler.name == "dpm_adaptive" or (model.shortcuts and model.network.kind != "unet"):
         return None
-    if run.guider.model.shortcuts or run.latent.noise_mask is not None or not all(map(_is_plain, cues)):
+    if run.latent.noise_mask is not None or not all(map(_is_plain, cues)):
         return None
     prompts = tuple(tuple((cue.context.shape, _rest(cue)) for cue in prompt.cues) for prompt in run.guider.prompts)
     return replace(run.guider, prompts=()), prompts, run.sampler, run.sigmas, run.latent.samples.shape

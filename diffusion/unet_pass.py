@@ -1,6 +1,5 @@
 """One run's passes through a UNet, with its ControlNets and T2I-Adapters."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import torch
@@ -11,6 +10,7 @@ from latentloom.diffusion.fused.blocks import for_each_row
 from latentloom.diffusion.fused.unet import Conditioned, Prompts, Steering
 from latentloom.diffusion.passes import Row
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.shortcuts import Forecast
 from latentloom.diffusion.text import stacked
 from latentloom.diffusion.values import Control, Model
 
@@ -23,30 +23,32 @@ class UnetPasses:
         self.model, self.device = model, residency.device
         self.unet, self.hints = residency.module(model.network), Hints(residency)
         self._prompts, self._room = dict[Hashable, Prompts](), self.device.memory * SHARE_OF_MEMORY
-        self._deep, self._passes = dict[Hashable, Tensor](), Counter[Hashable]()
+        self._forecasts: dict[Hashable, Forecast] = {}
 
     def __call__(self, x: Tensor, timestep: float, rows: Sequence[Row], controls: Sequence[Control]) -> Tensor:
         references = [row.own(row.part.reference) for row in rows if row.part.reference is not None]
         distinct = rows if references else rows[: len(rows) // _copies(rows)]
-        x = x[: len(distinct)].permute(0, 2, 3, 1)
+        x, forecast = x[: len(distinct)].permute(0, 2, 3, 1), self._forecast(rows, controls)
+        guess = forecast.guess(x) if forecast else None
         sums: dict[str, list[Tensor]] = {"controlnet": [], "adapter": []}
         for control in controls:
             module, hints = self.hints.prepared(control, *x.shape[1:3])
             maps = [torch.cat([row.own(hint) for row in distinct]) for hint in hints]
             if (kind := control.net.network.kind) == "controlnet":
-                maps = module(x, timestep, self._read(module, rows), *maps)
+                maps = module(x, timestep, self._read(module, rows), *maps, guess is not None)
             sums[kind] = _accumulated(sums[kind], maps, control, len(rows))
-        if references:
-            x = torch.cat([x, torch.cat(references).permute(0, 2, 3, 1)], -1)
+        shown = torch.cat([x, torch.cat(references).permute(0, 2, 3, 1)], -1) if references else x
         steering = Steering(sums["controlnet"], sums["adapter"], self.model.free_u)
-        batch = (*(row.identity for row in rows), *(control.identity for control in controls))
-        output, deep = self.unet(x, timestep, self._read(self.unet, rows), steering, self._deep.get(batch))
-        if shortcuts := self.model.shortcuts:
-            self._passes[batch] += 1
-            self._deep[batch] = deep
-            if not self._passes[batch] % shortcuts.deep_every:
-                del self._deep[batch]
+        output, deep = self.unet(shown, timestep, self._read(self.unet, rows), steering, guess)
+        if forecast and guess is None:
+            forecast.learn(x, deep)
         return output.permute(0, 3, 1, 2)
+
+    def _forecast(self, rows: Sequence[Row], controls: Sequence[Control]) -> Forecast | None:
+        if not self.model.shortcuts:
+            return None
+        batch = (*(row.identity for row in rows), *(control.identity for control in controls))
+        return self._forecasts.setdefault(batch, Forecast(self.model.shortcuts.deep_every))
 
     def _read(self, network: Conditioned, rows: Sequence[Row]) -> Prompts:
         if prompts := self._prompts.get(key := (network, *(row.identity for row in rows))):

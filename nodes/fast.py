@@ -14,9 +14,9 @@ def fast_mode(
     deep_every: Annotated[int, Int(1, 10)] = Shortcuts.deep_every,
     tolerance: Annotated[float, Float(0, 1, step=0.01)] = Shortcuts.tolerance,
 ) -> Model:
-    """Reuse a denoiser's deep features between steps.
+    """Leave out a denoiser's deep layers in most steps, which about halves the time and changes the picture a little.
 
-    A UNet computes them at every `deep_every` steps. A transformer does when its first block's output has changed by
+    A UNet runs them once in `deep_every` steps. A transformer does when its first block's output has changed by
     more than `tolerance`.
     """
     return replace(model, shortcuts=Shortcuts(deep_every, tolerance))

@@ -44,8 +44,7 @@ def save_image(
 @node("PreviewImage", category="image")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
-    quickly = partial(pictures.encode_png, compress_level=1)
-    return _save(images, "temp", "preview", ".png", quickly, context)
+    return _save(images, "temp", "preview", ".png", pictures.encode_png, context)
 
 
 def _save(

@@ -54,8 +54,9 @@ class SamplingTask(Task[T]):
 
     def run(self, others: Sequence[Self]) -> list[T]:
         from latentloom.diffusion.sampling import sample
+        from latentloom.diffusion.shortcuts import shortened
 
-        runs = [task.sampling for task in (self, *others)]
+        runs = [shortened(task.sampling) for task in (self, *others)]
         return [self.keep(*pair) for pair in sample(self.runtime.residency, runs, StepReporter(self.context))]
 
 

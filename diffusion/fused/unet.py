@@ -30,8 +30,6 @@ FIXED_OPTIONS = {
 KNOWN_PARTS = {None, "text_time", "UNetMidBlock2D", "UNetMidBlock2DCrossAttn"} | {
     f"{kind}{side}Block2D" for kind in ("", "CrossAttn") for side in ("Down", "Up")
 }
-# The skip connections that a shallow pass computes anew.
-SHALLOW_SKIPS = 2
 
 
 class Prompts(NamedTuple):
@@ -101,32 +99,29 @@ class Conditioned(Fused):
 
 
 class ControlNet(Conditioned):
-    def compute(self, x: Tensor, time: Tensor, prompts: Prompts, hint: Tensor) -> list[Tensor]:
+    def compute(self, x: Tensor, time: Tensor, prompts: Prompts, hint: Tensor, is_shallow: bool) -> list[Tensor]:
         x = self.kernels.convolved(self.conv_in, x, for_each_row(hint, len(x)))
         layers = (*self.controlnet_down_blocks, self.controlnet_mid_block)
-        maps = self.descent(x, self.signals(time, prompts))
-        return [self.kernels.convolved(layer, one) for layer, one in zip(layers, maps, strict=True)]
+        maps = [x] if is_shallow else self.descent(x, self.signals(time, prompts))
+        return [self.kernels.convolved(layer, one) for layer, one in zip(layers, maps, strict=False)]
 
 
 class Unet(Conditioned):
     def compute(
         self, x: Tensor, time: Tensor, prompts: Prompts, steering: Steering, deep: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """The output and the deep features. Given an earlier step's, it is shallow (DeepCache, Ma et al. 2023)."""
+        """The output, and the deep features that reach the last stage. If they are given, only that stage runs."""
         kernels, signals, rows = self.kernels, self.signals(time, prompts), len(prompts.keys_and_values)
-        maps = self.descent(kernels.convolved(self.conv_in, x), signals, steering.features)
-        taken = maps if deep is None else [next(maps) for _ in range(SHALLOW_SKIPS)]
-        added = iter(steering.skips)
-        skips = [for_each_row(_plus(one, next(added, None)), rows) for one in taken]
-        x = deep = skips.pop() if deep is None else deep
+        x = kernels.convolved(self.conv_in, x)
+        maps = self.descent(x, signals, steering.features) if deep is None else (x, deep)
+        *skips, x = (for_each_row(_plus(*pair), rows) for pair in zip_longest(maps, steering.skips))
         ascent = [(block, stage) for block in self.up_blocks for stage in _stages(block)]
         for block, stage in ascent[-len(skips) :]:
-            deep = x if len(skips) == SHALLOW_SKIPS else deep
-            halves = reweighted(x, skips.pop(), steering.free_u, self.config.block_out_channels[0])
+            halves = reweighted(last := x, skips.pop(), steering.free_u, self.config.block_out_channels[0])
             x = self.stage(*stage, torch.cat(halves, -1), signals)
             if block.upsamplers and stage[0] is block.resnets[-1]:
                 x = kernels.enlarged(block.upsamplers[0].conv, x, skips[-1].shape[1:3])
-        return kernels.convolved(self.conv_out, kernels.group_normed(self.conv_norm_out, x)), deep
+        return kernels.convolved(self.conv_out, kernels.group_normed(self.conv_norm_out, x)), last
 
 
 def _stages(block: Block) -> list[tuple[Block, Block | None]]:
