@@ -36,7 +36,8 @@ def renew(module: nn.Module, name: str, layer: nn.Module, target: torch.device, 
     """Give a layer of a prepared module the weights of a plain one, such that whatever refers to it sees them."""
     old, is_fused = module.get_submodule(name), any(isinstance(part, Fused) for part in (module, *module.children()))
     if is_fused and target.type == "cuda":
-        old.load_state_dict(layer.state_dict())
+        with torch.inference_mode():  # in which the old weights may have been made
+            old.load_state_dict(layer.state_dict())
     else:
         _place(holder := nn.Sequential(layer), target, dtype, is_plain=False)
         vars(old).update(vars(holder[0]))

@@ -40,6 +40,9 @@ class Service(ABC):
     def release(self) -> None:
         """Give back the memory that it holds."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Do now, while nobody waits, what its first use would have to."""
+
     def hardware(self) -> list[Hardware]:
         return []
 

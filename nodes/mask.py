@@ -58,11 +58,12 @@ def mask_composite(
 ) -> Mask:
     """Combine two masks where they overlap."""
     there, here = overlap(destination, source, x, y)
-    result, below, above = destination.copy(), destination[:, *there], cycled(source, len(destination))[:, *here]
-    is_logic = operation in LOGIC
-    result[:, *there] = (
-        LOGIC[operation](below.round(), above.round()) if is_logic else OPERATIONS[operation](below, above)
-    )
+    result, above = destination.copy(), cycled(source, len(destination))[:, *here]
+    below = result[:, *there]
+    if operation in LOGIC:
+        below[...] = LOGIC[operation](below.round(), above.round())
+    else:
+        OPERATIONS[operation](below, above, out=below)
     return result.clip(0, 1, out=result)
 
 

@@ -60,6 +60,11 @@ class Runtime(Service):
             self._memo.put(key, fingerprint.encode())
         return fingerprint
 
+    def warm_up(self) -> None:
+        import latentloom.diffusion.sampling  # noqa: F401
+
+        self.fingerprint()
+
     def release(self) -> None:
         if "residency" in vars(self):
             self.residency.clear()
