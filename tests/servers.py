@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import psutil
-from helpers import ROOT, plain
+from helpers import ROOT, api, plain
 from PIL import Image
 
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -47,6 +47,11 @@ def via(kind, color=0, **inputs):
     workflow = plain(color) | {"middle": {"class_type": kind, "inputs": {"image": ["blank", 0], **inputs}}}
     workflow["save"]["inputs"]["images"] = ["middle", 0]
     return workflow
+
+
+def saying(kind, **inputs):
+    """A workflow that saves one node's text."""
+    return api(middle=(kind, inputs), save=("SaveText", {"text": ["middle", 0]}))
 
 
 class Server:
@@ -116,3 +121,9 @@ class Server:
         job_id = self.submit(via("Linger"), **more)
         until(lambda: (self.job(job_id)["progress"] or {}).get("step"))
         return job_id
+
+    def texts(self, job_id):
+        return [self.get(output["url"]).data.decode() for output in self.finished(job_id)["outputs"]]
+
+    def wait_for_workers(self, count):
+        until(lambda: self.get("/v1/health").json["workers"] == count)
