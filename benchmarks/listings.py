@@ -60,13 +60,14 @@ def fill(session: Session) -> None:
             store.add_sweep(Sweep(str(first), {}, []), jobs)
 
 
-def report(name: str, action: Callable[[], object], repeats: int = 3) -> None:
-    print(f"| {name} | {min(timeit.repeat(action, number=1, repeat=repeats)) * 1e3:,.1f} ms |", flush=True)
+def report(name: str, action: Callable[[], object], repeats: int = 2) -> None:
+    first, *later = (f"{seconds * 1e3:,.1f} ms" for seconds in timeit.repeat(action, number=1, repeat=repeats))
+    print(f"| {name} | {first} | {''.join(later)} |", flush=True)
 
 
 def main(folder: Path) -> None:
     fill(session := Session(data=folder))
-    print("| What | Best of three |\n|---|---|")
+    print("| What | First | Again |\n|---|---|---|")
 
     def command(status: int, *words: str) -> None:
         line = [sys.executable, ROOT / "main.py", "validate", TXT2IMG, "--data", folder, *words]
@@ -111,11 +112,10 @@ def main(folder: Path) -> None:
             "/studio/opening",
         ):
             report(f"`GET {path}`", partial(ask, "GET", path))
-        report("The first `POST /v1/run` (once)", run := partial(ask, "POST", "/v1/run", {"workflow": plain()}), 1)
-        report("Later ones", run)
+        report("`POST /v1/run`", partial(ask, "POST", "/v1/run", {"workflow": plain()}))
         ids = (job["id"] for job in server.get("/v1/jobs").json["jobs"])
         report("`DELETE /v1/jobs/{id}`", lambda: ask("DELETE", f"/v1/jobs/{next(ids)}"))
-        report("Clearing the history (once)", partial(ask, "POST", "/history", {"clear": True}), 1)
+        report("Clearing the history", partial(ask, "POST", "/history", {"clear": True}), 1)
 
 
 if __name__ == "__main__":

@@ -92,5 +92,7 @@ def path_of(folders: Folders, file: SavedFile) -> Path:
 @lru_cache(maxsize=64)
 def _highest_numbers(folder: Path) -> dict[str, int]:
     """By stem. `save` keeps it up to date, so that a large folder is listed only once."""
-    matches = map(NUMBERED.fullmatch, os.listdir(folder))  # noqa: PTH208
-    return dict(sorted((match[1], int(match[2])) for match in matches if match))
+    highest: dict[str, int] = {}
+    for match in filter(None, map(NUMBERED.fullmatch, os.listdir(folder))):  # noqa: PTH208
+        highest[match[1]] = max(highest.get(match[1], 0), int(match[2]))
+    return highest

@@ -92,7 +92,7 @@ class Delegate:
 
     def _clear(self, unfinished: Iterable[str]) -> None:
         self._jobs.cancel(*filter(None, map(self._jobs.find, unfinished)))
-        self._jobs.store.forget(None)
+        self._jobs.store.forget(self._jobs.store.finished_ids(-1, 0))
 
     async def _serve(self, pool: Pool, started: Future[None]) -> None:
         with closing(Store(Path(self._folder.name, "jobs.db"))) as store:

@@ -5,9 +5,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from latentloom import pools, wiring
-from latentloom.diffusion import prompt
-from latentloom.diffusion.families.sdxl import CLIP_G
-from latentloom.diffusion.header import is_pickle, read_shapes, under
+from latentloom.diffusion import checkpoint, prompt
+from latentloom.diffusion.families.sd1 import SD1
+from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.values import WeightsFile
 from latentloom.engine.jobs.cluster_folders import HostFolders
 from latentloom.engine.jobs.service import JobService
@@ -24,7 +24,7 @@ def serve(settings: Settings, host: str, port: int, token: str, previews: bool) 
         registry, folders = wiring.make_registry(settings), wiring.make_folders(settings)
         if settings.ray:
             folders = HostFolders.around(folders, stock=lambda: jobs.crew.stock)
-        server.run(Site(jobs, pool, registry, folders, CATALOGUE, token, previews, _count_tokens, _is_sdxl), listener)
+        server.run(Site(jobs, pool, registry, folders, CATALOGUE, token, previews, _count_tokens, _family_of), listener)
 
 
 @lru_cache(maxsize=1024)
@@ -35,7 +35,11 @@ def _count_tokens(text: str) -> int:
     return sum(1 if span.is_embedding else len(token_ids(span.text)) for span in prompt.parse(text))
 
 
-def _is_sdxl(checkpoint: Path) -> bool:
-    if checkpoint.is_dir():
-        return (checkpoint / CLIP_G.folder).is_dir()
-    return not is_pickle(checkpoint) and bool(under(read_shapes(WeightsFile.at(checkpoint)), CLIP_G.prefixes[0]))
+def _family_of(path: Path) -> str:
+    return checkpoint.check(path) if path.is_dir() else _family_in(WeightsFile.at(path))
+
+
+@lru_cache(maxsize=1024)
+def _family_in(file: WeightsFile) -> str:
+    """Only torch could read a pickle, and most are from the first family's days."""
+    return SD1.name if is_pickle(file.path) else checkpoint.check(file.path)

@@ -22,6 +22,12 @@ from latentloom.engine.jobs.needs import Needs, needs_of, stock_of
 FILES = st.dictionaries(st.sampled_from(["cat.png", "set/a", "set/é b", "set/more/c"]), st.binary(max_size=9))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_pieces():
+    with mock.patch.object(luggage, "PIECE_BYTES", 4):
+        yield
+
+
 def folders_in(folder):
     return Folders(folder / "models", folder, folder / "output")
 
@@ -31,7 +37,6 @@ def contents(folder):
 
 
 @given(states=st.lists(FILES, min_size=1, max_size=3))
-@mock.patch.object(luggage, "PIECE_BYTES", 4)
 def test_copies_follow_the_inputs_and_nothing_travels_twice(tmp_path_factory, states):
     top, inputs = tmp_path_factory.mktemp("luggage"), frozenset({"input/cat.png", "input/set"})
     porter = luggage.Porter(folders_in(top / "guest"), top / "copies")
@@ -49,8 +54,7 @@ def test_copies_follow_the_inputs_and_nothing_travels_twice(tmp_path_factory, st
 
 
 @pytest.mark.parametrize("pieces_before_loss", [0, 4, None])
-def test_outputs_arrive_whole_under_the_next_numbers_or_not_at_all(tmp_path, monkeypatch, pieces_before_loss):
-    monkeypatch.setattr(luggage, "PIECE_BYTES", 4)
+def test_outputs_arrive_whole_under_the_next_numbers_or_not_at_all(tmp_path, pieces_before_loss):
     host, guest, taken = folders_in(tmp_path / "host"), folders_in(tmp_path / "guest"), []
     outputs.save(host, "output", "a/b_1", ".png", b"old")
     files = tuple(outputs.save(guest, "output", "a/b_1", ".png", data) for data in (b"12345678", b"123456"))

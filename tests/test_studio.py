@@ -74,6 +74,10 @@ def test_the_templates_take_the_first_checkpoint_that_can_run(own_server):
     assert opening() == ("large.safetensors", 1024)
     using = [one["name"] for one in own_server.get("/studio/templates").json if "large.safetensors" in str(one)]
     assert using == ["sdxl"]
+    for number in range(60):  # more than are examined, unless a name gives a hint
+        (folder / f"b{number}.safetensors").touch()
+    (folder / "large.safetensors").rename(folder / "large-XL.safetensors")
+    assert opening() == ("large-XL.safetensors", 1024)
 
 
 def test_a_plan_is_answered_while_a_job_runs(server):

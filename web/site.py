@@ -32,7 +32,7 @@ class Site:
     token: str
     sends_previews: bool  # on every WebSocket, and not only those that ask
     count_tokens: Callable[[str], int]  # of a prompt
-    is_sdxl: Callable[[Path], bool]  # of a checkpoint
+    family_of: Callable[[Path], str]  # a checkpoint; it raises for one that cannot be run
 
 
 SITE = web.AppKey("site", Site)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -37,12 +37,14 @@ MIGRATIONS = [
     """,
     """
     ALTER TABLE orders ADD COLUMN needs TEXT NOT NULL DEFAULT '{}';
+    CREATE INDEX jobs_in_history ON jobs (serial) WHERE state IN ('done', 'failed', 'cancelled');
     """,
 ]
 COLUMNS = [field.name for field in fields(Job)]
 CHANGING = ("state", "started", "finished", "crashes", "is_cancelling", "report")
 QUEUE = "FROM jobs INDEXED BY jobs_in_queue WHERE state = 'queued'"
 FINAL = "state IN ('done', 'failed', 'cancelled')"
+HISTORY = f"FROM jobs INDEXED BY jobs_in_history WHERE {FINAL}"
 # Given up when the disk fills, so that the job which filled it can still be recorded as failed.
 RESERVE_BYTES = 4 << 20
 
@@ -119,14 +121,15 @@ class Store:
             job.number = ahead[-1][0] - 0.5 if ahead else others[0][0] - 1 if others else job.number
             database.execute("UPDATE jobs SET number = ? WHERE serial = ?", (job.number, job.serial))
 
-    def forget(self, ids: Sequence[str] | None) -> None:
-        """Remove finished jobs from the history: these, or all."""
+    def forget(self, ids: Iterable[str]) -> None:
+        """Remove those that have finished from the history, and each sweep with its last job."""
         with self._writing() as database:
-            if ids is None:
-                database.execute(f"DELETE FROM jobs WHERE {FINAL}")
-            else:
-                database.executemany(f"DELETE FROM jobs WHERE id = ? AND {FINAL}", zip(ids))
-            database.execute("DELETE FROM sweeps WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = sweeps.id)")
+            sweeps = set()
+            for job_id in ids:
+                sweeps.add(self._value("SELECT sweep FROM jobs WHERE id = ?", job_id))
+                database.execute(f"DELETE FROM jobs WHERE id = ? AND {FINAL}", (job_id,))
+            is_empty = "NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = sweeps.id)"
+            database.executemany(f"DELETE FROM sweeps WHERE id = ? AND {is_empty}", zip(sweeps))
 
     def set_flag(self, name: str, is_set: bool) -> None:
         with self._writing() as database:
@@ -166,7 +169,7 @@ class Store:
     def finished_ids(self, limit: int, offset: int | None) -> list[str]:
         """Oldest first: the last `limit` of them, or those from `offset` on."""
         direction = "DESC" if offset is None else "ASC"
-        statement = f"SELECT id FROM jobs NOT INDEXED WHERE {FINAL} ORDER BY serial {direction} LIMIT ? OFFSET ?"
+        statement = f"SELECT id {HISTORY} ORDER BY serial {direction} LIMIT ? OFFSET ?"
         ids = [row[0] for row in self._database.execute(statement, (limit, offset or 0))]
         return ids[::-1] if offset is None else ids
 

@@ -23,6 +23,7 @@ routes = web.RouteTableDef()
 
 LONGEST_HISTORY_REPLY = 10_000
 JOBS_BETWEEN_PAUSES = 50
+FORGOTTEN_BETWEEN_PAUSES = 500
 # Clients add these for Comfy's paid services. They must not be stored or shown to other clients.
 SECRETS = {"auth_token_comfy_org", "api_key_comfy_org"}
 
@@ -146,8 +147,11 @@ async def history_of_one(request: web.Request) -> web.Response:
 
 @routes.post("/history")
 async def remove_from_history(request: web.Request) -> web.Response:
-    removal = await body(request, Removal)
-    site_of(request).jobs.store.forget(None if removal.clear else removal.delete)
+    removal, store = await body(request, Removal), site_of(request).jobs.store
+    ids = store.finished_ids(-1, 0) if removal.clear else removal.delete
+    for start in range(0, len(ids), FORGOTTEN_BETWEEN_PAUSES):
+        store.forget(ids[start : start + FORGOTTEN_BETWEEN_PAUSES])
+        await asyncio.sleep(0)
     return web.Response()
 
 

@@ -6,6 +6,7 @@ import json
 import re
 import threading
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,9 @@ async def list_workflows(request: web.Request) -> web.Response:
         for path in site_of(request).folders.workflows.glob("*.json"):
             with suppress(OSError):  # deleted meanwhile, or not a file
                 if NAME.fullmatch(path.stem):
-                    found.append({"name": path.stem, "modified": path.stat().st_mtime, "revision": _revision(path)})
+                    status = path.stat()
+                    revision = _remembered_revision(path, status.st_size, status.st_mtime_ns, status.st_ino)
+                    found.append({"name": path.stem, "modified": status.st_mtime, "revision": revision})
         return sorted(found, key=lambda entry: -entry["modified"])
 
     return web.json_response(await asyncio.to_thread(listing))
@@ -115,6 +118,12 @@ def _read(path: Path) -> bytes:
 
 def _revision(path: Path) -> str:
     return _digest(_read(path))
+
+
+@lru_cache(maxsize=10_000)
+def _remembered_revision(path: Path, *stamp: int) -> str:
+    """For the listing, which would else read every file each time. A write checks the file itself."""
+    return _revision(path)
 
 
 def _digest(data: bytes) -> str:

@@ -2,23 +2,30 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from typing import Any
 
 from aiohttp import web
 
-from latentloom.engine import formats
 from latentloom.engine.errors import LatentloomError
-from latentloom.engine.validation import validate
 from latentloom.web.site import Site, site_of
 from latentloom.web.studio.schemas import missing_offer
 
 routes = web.RouteTableDef()
 
 REAL_MODELS = {"txt2img": "Stable Diffusion 1.5", "sdxl": "Stable Diffusion XL"}  # by the template that uses each
+FOR_FAMILY = {
+    **dict.fromkeys(("SD 1.x", "SD 2.x"), "txt2img"),
+    **dict.fromkeys(("SDXL", "SDXL refiner"), "sdxl"),
+    "SD3": "sd3",
+    "FLUX.1": "flux-schnell",
+}
+MOST_EXAMINED = 50  # checkpoints, since each one's header takes milliseconds to read
+HINTS = ("v1", "xl", "sd3", "flux")  # in names, by which a few of the rest are examined too
 
 
 @routes.get("/studio/templates")
@@ -35,7 +42,7 @@ async def opening(request: web.Request) -> web.Response:
 def _opening(site: Site) -> dict[str, Any]:
     """Text to image on the user's own checkpoint, or else the demo and the real models to download."""
     templates = _templates()
-    for template, checkpoint in _own_checkpoints(site):
+    for template, checkpoint in _own_checkpoints(site, templates):
         _loader(templates[template])["ckpt_name"] = checkpoint
         return {"workflow": templates[template], "suggestions": []}
     suggestions = [
@@ -49,23 +56,30 @@ def _opening(site: Site) -> dict[str, Any]:
 def _adapted(site: Site) -> dict[str, Any]:
     """A checkpoint that would have to be downloaded gives way to one of the same kind that is here."""
     templates = _templates()
-    kinds = {_loader(templates[name])["ckpt_name"]: name for name in REAL_MODELS}
-    first_own = cache(lambda kind: next((name for suited, name in _own_checkpoints(site) if suited == kind), None))
+    kinds = {_loader(templates[name])["ckpt_name"]: name for name in FOR_FAMILY.values() if name in templates}
+    first_own = cache(lambda: dict(reversed([*_own_checkpoints(site, templates)])))
     for loader in map(_loader, templates.values()):
-        if (name := loader.get("ckpt_name", "")) in kinds and missing_offer(site, "checkpoints", name):
-            loader["ckpt_name"] = first_own(kinds[name]) or name
+        if (name := loader.get("ckpt_name", "")) in kinds and not _is_here(site, name):
+            loader["ckpt_name"] = first_own().get(kinds[name], name)
     return templates
 
 
-def _own_checkpoints(site: Site) -> Iterator[tuple[str, str]]:
-    """Each checkpoint that we can run, after the template that suits it."""
-    graph = formats.read(_templates()["txt2img"], site.registry)
+def _is_here(site: Site, name: str) -> bool:
+    try:
+        return site.folders.find("checkpoints", name).exists()
+    except LatentloomError:
+        return False
+
+
+def _own_checkpoints(site: Site, templates: Container[str]) -> Iterator[tuple[str, str]]:
+    """Checkpoints that we can run, each after the template that suits it."""
     # Inpainting models and refiners come last, since they are poor at starting from nothing.
     names = sorted(site.folders.names("checkpoints"), key=lambda n: "inpaint" in n.lower() or "refiner" in n.lower())
-    for name in names:
+    hinted = [[name for name in names if hint in name.lower()][:3] for hint in HINTS]
+    for name in dict.fromkeys(chain(names[:MOST_EXAMINED], *hinted)):
         with suppress(LatentloomError, ValueError, OSError):
-            validate(graph.with_values({"checkpoint": name}), site.registry, site.folders)
-            yield "sdxl" if site.is_sdxl(site.folders.find("checkpoints", name)) else "txt2img", name
+            if (template := FOR_FAMILY.get(site.family_of(site.folders.find("checkpoints", name)), "")) in templates:
+                yield template, name
 
 
 def _templates() -> dict[str, Any]:
