@@ -11,5 +11,6 @@ PIXELS = 1 << 28  # in one batch of images: 16384 × 16384
 UPLOAD_BYTES = 256 << 20
 INLINE_BYTES = 256 << 20  # of files in one reply
 QUEUED_JOBS = 10_000
+LOCAL_WORKERS = 256
 SWEEP_CELLS = 10_000
 SWEEP_BYTES = 256 << 20  # of all its cells' workflows

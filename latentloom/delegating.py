@@ -46,7 +46,8 @@ class Delegate:
     def close(self) -> None:
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._serving.cancel)
-            self._thread.join()
+            if threading.current_thread() is not self._thread:  # the garbage collector may call from there
+                self._thread.join()
         self._folder.cleanup()
 
     def stock(self) -> Names:
@@ -83,12 +84,9 @@ class Delegate:
             with suppress(Empty):
                 return self._news.get(timeout=SECONDS_BETWEEN_CHECKS)
             self._check()
-            if check == CHECKS_BEFORE_SAYING_WHY and (hindrance := self._call(self._hindrance)):
+            if check == CHECKS_BEFORE_SAYING_WHY and (hindrance := self._call(self._jobs.hindrance)):
                 log.warning("The run is %s.", hindrance)
         raise Cancelled
-
-    def _hindrance(self) -> str | None:
-        return next((self._jobs.hindrance(ticket.job) for ticket in self._jobs.dispatcher.queue), None)
 
     def _clear(self, unfinished: Iterable[str]) -> None:
         self._jobs.cancel(*filter(None, map(self._jobs.find, unfinished)))

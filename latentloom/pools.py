@@ -14,6 +14,7 @@ from importlib.util import find_spec
 import psutil
 
 from latentloom import wiring
+from latentloom.engine import limits
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.folders import Folders
 from latentloom.engine.jobs.cluster_folders import GuestFolders
@@ -34,6 +35,8 @@ MakeFolders = Callable[[Settings], Folders]
 
 def make_pool(settings: Settings, make_folders: MakeFolders) -> Pool:
     if not settings.ray:
+        if (settings.workers or 0) > limits.LOCAL_WORKERS:
+            raise LatentloomError(f"the limit is {limits.LOCAL_WORKERS} workers on one machine")
         return partial(keep_filled, posts(settings, make_folders))
     if not find_spec("ray"):
         raise LatentloomError('--ray needs the ray extra: run pip install ".[ray]" in Latentloom\'s folder')
@@ -42,7 +45,7 @@ def make_pool(settings: Settings, make_folders: MakeFolders) -> Pool:
     connect(settings.ray)
     origin = digest((platform.node(), settings.data, settings.output))[:16]
     choices = {name: getattr(settings, name) for name in SENT_TO_CLUSTER}
-    make_guest = partial(_make_guest, make_folders, origin, choices)
+    make_guest = partial(_make_guest, version("latentloom"), make_folders, origin, choices)
     return RayPool(make_guest, make_folders(settings), settings.device, settings.workers)
 
 
@@ -96,8 +99,15 @@ def _make_worker(settings: Settings, make_folders: MakeFolders) -> Worker:
 
 
 def _make_guest(
-    make_folders: MakeFolders, origin: str, choices: Mapping[str, object], on_machine: int, is_on_cpu: bool
+    release: str,
+    make_folders: MakeFolders,
+    origin: str,
+    choices: Mapping[str, object],
+    on_machine: int,
+    is_on_cpu: bool,
 ) -> Worker:
+    if (installed := version("latentloom")) != release:
+        raise LatentloomError(f"{platform.node()} has Latentloom {installed}, and needs the server's {release}")
     own = Settings.resolve(**choices, device="cpu" if is_on_cpu else "cuda")
     own = _sharing(own, on_machine, on_machine if is_on_cpu else 1, psutil.virtual_memory().total)
     places = {"output": own.data / "outgoing", "copies": own.data / "guests" / origin}

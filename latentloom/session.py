@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -132,8 +133,9 @@ class Session:
 
     def model(self, folder: str, name: str) -> Path:
         """Where a model is, after downloading it if need be."""
-        if not (path := self._folders.find(folder, name)).exists():
-            self._folders.downloads[path].fetch()
+        here = wiring.make_owners_folders(self.settings)
+        if not (path := here.find(folder, name)).exists():
+            here.downloads[path].fetch()
         return path
 
     @cached_property
@@ -141,7 +143,9 @@ class Session:
         from latentloom import pools  # with asyncio and SQLite, which a plain run need not wait for
         from latentloom.delegating import Delegate
 
-        return Delegate(pools.make_pool(self.settings, wiring.make_owners_folders))
+        delegate = Delegate(pools.make_pool(self.settings, wiring.make_owners_folders))
+        weakref.finalize(self, delegate.close)
+        return delegate
 
     def _outcomes(self, runs: list[Followed], is_cancelled: Callable[[], bool] = lambda: False) -> list[Outcome]:
         with self._turn:

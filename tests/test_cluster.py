@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ from helpers import ROOT, SMALL, TXT2IMG, api, plain
 from PIL import Image
 from servers import OPENER, Server, saying, until
 
+from latentloom import cli
 from latentloom.engine import pictures
 
 pytestmark = pytest.mark.cluster
@@ -55,6 +57,14 @@ def test_the_command_line_sweeps_on_the_cluster_and_needs_its_token(ray, tmp_pat
     assert sorted(Path(line).read_text() for line in done.stdout.splitlines()) == ["left", "right", "typed", "typed"]
     refused = run(ray, tmp_path / "data", path, *values, RAY_AUTH_TOKEN="wrong")
     assert (refused.returncode, "error: cannot join the Ray cluster" in refused.stderr) == (1, True)
+
+
+def test_an_address_where_nothing_listens_is_refused(ray, tmp_path, capsys):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert cli.main(["serve", "--port", "0", "--data", str(tmp_path), "--ray", address]) == 1
+    assert f"cannot join the Ray cluster at {address}" in capsys.readouterr().err
 
 
 @pytest.fixture(scope="module")

@@ -107,7 +107,9 @@ class Dispatcher:
     def missing_for(self, job: str) -> Names:
         """What a waiting job needs that the best stocked worker lacks."""
         required = self._by_job[job].needs.required
-        return min((required - (seat.stock or required) for seat in self.seats), key=len, default=frozenset())
+        if any(seat.has(required) for seat in self.seats):
+            return frozenset()
+        return min((required.difference(seat.stock or ()) for seat in self.seats), key=len, default=frozenset())
 
     def join(self, seat: Seat) -> None:
         self.seats.add(seat)

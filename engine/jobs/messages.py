@@ -19,7 +19,7 @@ class Run:
     inputs: Names
     typed: Names
     already_saved: Names  # output nodes whose files an earlier attempt delivered
-    is_alone: bool  # it overlaps no other job, so that if it crashes again the blame is its own
+    is_alone: bool  # it overlaps and batches with no other job, so that a further crash is its own
 
 
 @dataclass(frozen=True)

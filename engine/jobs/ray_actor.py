@@ -22,12 +22,15 @@ from latentloom.engine.jobs.sizing import Share, room_in
 from latentloom.engine.jobs.worker import Inbox, Worker, in_background
 
 MESSAGES_HELD = 1024  # after which a worker waits for the server, as it would on a pipe
+# A piece of a file then goes inside the call, which is several times sooner than through Ray's object store.
+INLINE_PIECES = {"RAY_max_direct_call_object_size": str(luggage.PIECE_BYTES + (1 << 20))}
 
 # From the number of workers that fit on the machine, and whether they compute on its CPU. Its folders are GuestFolders.
 MakeGuest = Callable[[int, bool], Worker]
 
 
-@ray.remote(max_concurrency=3)  # one call waits for news, one brings a message or an input, one takes an output
+# One call waits for news, one brings a message or an input, and one takes an output.
+@ray.remote(max_concurrency=3, runtime_env={"env_vars": INLINE_PIECES})
 class LatentloomWorker(luggage.Porter):
     def __init__(self, make_guest: MakeGuest, share: Share) -> None:
         logging.basicConfig(format="%(message)s")

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import socket
 import time
 from dataclasses import dataclass
 
@@ -10,19 +12,25 @@ import ray
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.folders import Folders
 from latentloom.engine.jobs.dispatch import Seat
-from latentloom.engine.jobs.ray_actor import ActorLink, MakeGuest
+from latentloom.engine.jobs.ray_actor import INLINE_PIECES, ActorLink, MakeGuest
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.jobs.sizing import Demand, Resources, room_in, share_for
 
+SECONDS_TO_CONNECT = 10.0
 SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def connect(address: str) -> None:
     """A program that is connected already stays as it is."""
+    if ray.is_initialized():
+        return
+    host, _, port = address.rpartition(":")
     try:
-        if not ray.is_initialized():
-            ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+        if host:  # Ray itself would keep trying for minutes
+            socket.create_connection((host.strip("[]"), int(port)), SECONDS_TO_CONNECT).close()
+        os.environ.update(INLINE_PIECES)
+        ray.init(address, logging_level=logging.ERROR)
+    except (OSError, OverflowError, ValueError, RuntimeError) as error:
         raise LatentloomError(f"cannot join the Ray cluster at {address}: {error}") from None
 
 

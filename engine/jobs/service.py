@@ -144,8 +144,11 @@ class JobService:
         self._announce_queue()
         self._dispatch()
 
-    def hindrance(self, job_id: str) -> str | None:
-        """Why a queued job waits, if not just for its turn."""
+    def hindrance(self, job_id: str | None = None) -> str | None:
+        """Why a queued job waits, if not just for its turn. Without an id, the first one."""
+        job_id = job_id or next((ticket.job for ticket in self.dispatcher.queue), "")
+        if self.dispatcher.position(job_id) is None:
+            return None
         if missing := self.dispatcher.missing_for(job_id):
             return f"waiting for a worker that has {', '.join(sorted(missing))}"
         return None if self.crew.members else "waiting for a worker"

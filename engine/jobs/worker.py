@@ -138,7 +138,7 @@ class Worker:
             lambda event: send(m.Happened(run.job, event)),
             inbox.is_cancelled[run.job].is_set,
             json.loads(run.extra).get("extra_pnginfo"),
-            lambda: plans_of(self.executor, self._valid_programs(promised())),
+            lambda: plans_of(self.executor, self._valid_programs([] if run.is_alone else promised())),
         )
 
     def _valid_programs(self, runs: list[m.Run]) -> Iterator[Program]:

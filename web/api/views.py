@@ -21,8 +21,6 @@ def as_json(model: BaseModel, status: int = 200) -> web.Response:
 
 def job_view(job: Job, jobs: JobService) -> models.Job:
     job = jobs.running.get(job.id, job)
-    position = jobs.dispatcher.position(job.id)
-    hindrance = None if position is None else jobs.hindrance(job.id)
     report, url = job.report, f"/v1/jobs/{quote(job.id, safe='')}"
     place = {"node_id": report.current, "class_type": report.types.get(report.current or "")}
     return models.Job.model_validate(
@@ -32,8 +30,8 @@ def job_view(job: Job, jobs: JobService) -> models.Job:
             "created_at": job.created,
             "started_at": job.started,
             "completed_at": job.finished,
-            "queue_position": position,
-            "hindrance": hindrance,
+            "queue_position": jobs.dispatcher.position(job.id),
+            "hindrance": jobs.hindrance(job.id),
             "progress": progress_view(report) if job.state == State.RUNNING else None,
             "outputs": [output for node, saved in report.saved.items() for output in output_views(node, saved)],
             "nodes": _node_views(job),

@@ -91,6 +91,8 @@ async def submit(request: web.Request) -> web.Response:
     job = site.jobs.submit(job, order, submission.number, bool(submission.front))
     for notice in job.report.notices:  # since ComfyUI's clients will not show them
         log.warning("%s", notice)
+    if site.jobs.crew.members and (hindrance := site.jobs.hindrance(job.id)):
+        log.warning("Job %s is %s.", job.id, hindrance)
     notices = {"notices": job.report.notices} if job.report.notices else {}
     return web.json_response({"prompt_id": job.id, "number": job.number, "node_errors": {}, **notices})
 

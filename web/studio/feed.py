@@ -56,6 +56,7 @@ class Feed:
             "running": [job_view(job, jobs).model_dump(mode="json") for job in running],
             "queued": [ticket.job for ticket in queue[:QUEUED_LISTED]],
             "waiting": len(queue),
+            "hindrance": jobs.hindrance(),
             "ended": [job_view(job, jobs).model_dump(mode="json") for job in self._ended],
             "previews": {job_id: base64.b64encode(preview).decode() for job_id, preview in previews.items()},
         }

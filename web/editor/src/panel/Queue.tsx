@@ -10,6 +10,7 @@ import { useSummary } from "./pictures";
 export function Queue() {
   const { paused, waiting } = useJobs(useShallow(({ paused, waiting }) => ({ paused, waiting })));
   const queued = useJobs(useShallow((jobs) => jobs.queued));
+  const hindrance = useJobs((jobs) => jobs.hindrance);
   const clear = { label: `Cancel ${counted(waiting, "waiting job")}`, run: api.clearQueue };
   return (
     <section className="queue" aria-label="Queue">
@@ -29,6 +30,7 @@ export function Queue() {
           onClick={() => attempt(() => api.setPaused(!paused))}
         />
       </header>
+      {hindrance && <small>The first job is {hindrance}.</small>}
       <ol>
         {queued.map((id, position) => (
           <Waiting key={id} id={id} position={position} isLast={position === waiting - 1} />

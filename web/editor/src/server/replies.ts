@@ -117,6 +117,8 @@ export interface News {
   running: Job[];
   queued: string[];
   waiting: number;
+  /** Why the first of them waits, if not just for its turn. */
+  hindrance: string | null;
   ended: Job[];
   /** By job, where there is a new one. */
   previews: Record<string, string>;

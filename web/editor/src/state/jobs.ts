@@ -23,6 +23,7 @@ export const useJobs = create<Jobs>(() => ({
   running: [],
   queued: [],
   waiting: 0,
+  hindrance: null,
   previews: {},
   finished: [],
   cursor: null,
