@@ -102,7 +102,7 @@ def main() -> None:
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     options = parser.parse_args()
-    print("| Demand | Policy | Busy | Of use | Mean wait | 99th percentile | Longest | Model loads | Cost a job |")
+    print("| Demand | Policy | Busy | But for loads | Mean wait | 99th percentile | Longest | Loads | Cost a job |")
     print("|---" * 9 + "|")
     for demand in (0.3, 0.6, 0.9):
         jobs = arrivals(options, demand)

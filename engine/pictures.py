@@ -142,12 +142,12 @@ def encode(image: Image.Image, format_name: str, **options: Any) -> bytes:
     return buffer.getvalue()
 
 
-def encode_png(image: Image.Image, text: Mapping[str, str], compress_level: int = 4) -> bytes:
+def encode_png(image: Image.Image, text: Mapping[str, str]) -> bytes:
     chunks = PngImagePlugin.PngInfo()
     for name, value in text.items():
         chunks.add_text(name, value)
     # After PNG's filters, looking only for runs packs a picture about as well as a full search, and sooner.
-    return encode(image, "PNG", pnginfo=chunks, compress_level=compress_level, compress_type=zlib.Z_RLE)
+    return encode(image, "PNG", pnginfo=chunks, compress_type=zlib.Z_RLE)
 
 
 def encode_lossy(image: Image.Image, format_name: str, text: Mapping[str, str], quality: int) -> bytes:

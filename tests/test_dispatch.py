@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from latentloom.engine.jobs.dispatch import Dispatcher, Seat, Ticket
 from latentloom.engine.jobs.needs import Needs
-from latentloom.engine.jobs.sizing import SECONDS_IDLE_WORKERS_STAY, Demand, room_in, share_for
+from latentloom.engine.jobs.sizing import SECONDS_IDLE_WORKERS_STAY, Sizing
 
 
 class Desk(Dispatcher):
@@ -120,12 +120,21 @@ def test_no_job_is_overtaken_more_than_the_limit(workers, moves):
     ],
 )
 def test_a_worker_asks_for_a_gpu_or_its_part_of_the_cores(machines, device, workers, share, room):
-    assert (share_for(machines, device, workers), room_in(machines, share)) == (share, room)
+    (sizing := Sizing(device, workers)).workers(0, machines, 0, 0)
+    assert (sizing.share, sizing.room) == (share, room)
 
 
-def test_demand_fills_the_cluster_outgrows_it_under_load_and_shrinks_when_idle():
-    demand, later = Demand(None), SECONDS_IDLE_WORKERS_STAY + 10
-    assert [demand.workers(0, 0, 0, 0), demand.workers(1, 0, 0, 5), demand.workers(2, 4, 0, 0)] == [0, 1, 4]
-    assert [demand.workers(3, 4, 4, 1), demand.workers(4, 4, 4, 99), demand.workers(5, 4, 2, 0)] == [5, 8, 4]
-    assert [demand.workers(later, 4, 2, 0), demand.workers(2 * later, 4, 0, 0)] == [2, 1]
-    assert Demand(3).workers(0, 4, 0, 99) == 3
+def test_the_share_holds_until_gpus_come_and_then_for_good():
+    sizing, shares = Sizing("auto", None), []
+    for machines in ([], [{"CPU": 4}], [{"CPU": 4}, {"CPU": 2}], [{"CPU": 4}, {"CPU": 1, "GPU": 1}], [{"CPU": 4}]):
+        sizing.workers(0, machines, 0, 0)
+        shares.append(sizing.share)
+    assert shares == [{"CPU": 1}, {"CPU": 4}, {"CPU": 4}, {"GPU": 1, "CPU": 1}, {"GPU": 1, "CPU": 1}]
+
+
+def test_workers_fill_the_cluster_outgrow_it_under_load_and_leave_when_idle():
+    workers, four, later = Sizing("cpu", None).workers, [{"CPU": 1}] * 4, SECONDS_IDLE_WORKERS_STAY + 10
+    assert [workers(0, [], 0, 0), workers(1, [], 0, 5), workers(2, four, 0, 0)] == [0, 1, 4]
+    assert [workers(3, four, 4, 1), workers(4, four, 4, 99), workers(5, four, 2, 0)] == [5, 8, 4]
+    assert [workers(later, four, 2, 0), workers(2 * later, four, 0, 0)] == [2, 1]
+    assert Sizing("cpu", 3).workers(0, four, 0, 99) == 3

@@ -116,7 +116,8 @@ class Dispatcher:
         self.release(seat)
 
     def release(self, seat: Seat) -> None:
-        self.free[seat] = None
+        if seat in self.seats:
+            self.free[seat] = None
 
     def leave(self, seat: Seat) -> None:
         self.seats.discard(seat)

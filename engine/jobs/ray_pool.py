@@ -11,10 +11,9 @@ import ray
 
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.folders import Folders
-from latentloom.engine.jobs.dispatch import Seat
 from latentloom.engine.jobs.ray_actor import INLINE_PIECES, ActorLink, MakeGuest
 from latentloom.engine.jobs.service import JobService
-from latentloom.engine.jobs.sizing import Demand, Resources, room_in, share_for
+from latentloom.engine.jobs.sizing import Resources, Share, Sizing
 
 SECONDS_TO_CONNECT = 10.0
 SECONDS_BETWEEN_LOOKS = 0.5
@@ -43,22 +42,16 @@ class RayPool:
 
     async def __call__(self, jobs: JobService) -> None:
         attending: dict[ActorLink, asyncio.Task[None]] = {}
-        demand, share, room = Demand(self.limit), share_for([], self.device, self.limit), 0
+        sizing = Sizing(self.device, self.limit)
         async with asyncio.TaskGroup() as group:
             while True:
                 machines = await asyncio.to_thread(_machines)
-                if not room_in(machines, share) or not room:  # else it stays, since threads decide the last bits
-                    share = share_for(machines, self.device, self.limit)
-                room = room_in(machines, share)
-                wanted = demand.workers(time.monotonic(), room, len(jobs.computing), len(jobs.dispatcher.queue))
-                jobs.crew.expected = min(wanted, room)
+                wanted = sizing.workers(time.monotonic(), machines, len(jobs.computing), len(jobs.dispatcher.queue))
+                jobs.crew.expected = min(wanted, sizing.room)
                 attending = {link: task for link, task in attending.items() if not task.done()}
-                for link, seat in _spare(list(attending), jobs):
-                    if len(attending) > wanted or link.share != share:
-                        jobs.dispatcher.leave(seat)  # now, so that it gets no job before the cancel takes effect
-                        attending.pop(link).cancel()
+                _retire(attending, jobs, wanted, sizing.share)
                 while len(attending) < wanted:
-                    link = ActorLink(self.make_guest, share, self.folders)
+                    link = ActorLink(self.make_guest, sizing.share, self.folders)
                     attending[link] = group.create_task(jobs.attend(link))
                 await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
 
@@ -67,9 +60,14 @@ def _machines() -> list[Resources]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _spare(links: list[ActorLink], jobs: JobService) -> list[tuple[ActorLink, Seat]]:
-    """Those without a job: first the newest that Ray has not placed, then the longest idle."""
+def _retire(attending: dict[ActorLink, asyncio.Task[None]], jobs: JobService, wanted: int, share: Share) -> None:
+    """Those with another share, once their jobs end; and any surplus, from the not yet placed to the longest idle."""
     busy = {member.link for member in jobs.members_by_job.values()}
     seats = {member.link: seat for seat, member in jobs.crew.members.items()}
-    spare = [(link, seats.get(link) or Seat(last_turn=-1)) for link in reversed(links) if link not in busy]
-    return sorted(spare, key=lambda pair: pair[1].last_turn)
+    newest_first = [*attending][::-1]
+    for link in sorted(newest_first, key=lambda link: seats[link].last_turn if link in seats else -1):
+        if link.share != share or (len(attending) > wanted and link not in busy):
+            if link in seats:
+                jobs.dispatcher.leave(seats[link])
+            if link not in busy:
+                attending.pop(link).cancel()

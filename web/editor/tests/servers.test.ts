@@ -1,4 +1,4 @@
-/** Servers that differ: one with a token and no models, and one that goes away. */
+/** Servers that differ: one with a token and no models, one that goes away, and one with two workers. */
 
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -80,3 +80,25 @@ async function slowHub(size: number) {
   await once(hub.listen(0, "127.0.0.1"), "listening");
   return { hub, finish: () => finish() };
 }
+
+test("each of several running jobs is shown, and Cancel stops the open workflow's", async ({ page }) => {
+  const [server, editor] = [await new Server(["--workers", "2"]).start(), new Editor(page)];
+  try {
+    await page.goto(server.url);
+    await expect(editor.node("sampler")).toBeVisible();
+    await editor.open(plain(60, { type: "Practice" }));
+    await editor.submit();
+    const data = { workflow: plain(61, { type: "Practice" }) };
+    const { id: theirs } = await (await page.request.post(`${server.url}/v1/jobs`, { data })).json();
+    const running = page.getByRole("region", { name: "Running" });
+    await expect(running).toHaveCount(2);
+    await expect(running.getByAltText("Preview")).toHaveCount(1);
+    await editor.button("Cancel").click();
+    await expect(running).toHaveCount(1);
+    const queue = await (await page.request.get(`${server.url}/v1/queue`)).json();
+    expect(queue.running).toEqual([theirs]);
+    await page.close();
+  } finally {
+    await server.remove();
+  }
+});
