@@ -26,16 +26,15 @@ FUSED: dict[type, type[Fused]] = {
 
 
 def prepare(module: nn.Module, target: torch.device, dtype: torch.dtype) -> nn.Module:
-    is_fused = any(type(part) in FUSED for part in (module, *module.children()))
-    # A GPU's fused passes read the weights themselves, and its graphs need them to stay where they are.
-    _place(module, target, dtype, is_plain=is_fused and target.type == "cuda")
-    return fused(module, kernels_for(target, dtype)) if is_fused else module
+    kernels, is_fused = kernels_for(target, dtype), any(type(part) in FUSED for part in (module, *module.children()))
+    _place(module, target, dtype, is_plain=is_fused and kernels.reads_weights)
+    return fused(module, kernels)
 
 
 def renew(module: nn.Module, name: str, layer: nn.Module, target: torch.device, dtype: torch.dtype) -> None:
     """Give a layer of a prepared module the weights of a plain one, such that whatever refers to it sees them."""
-    old, is_fused = module.get_submodule(name), any(isinstance(part, Fused) for part in (module, *module.children()))
-    if is_fused and target.type == "cuda":
+    old = module.get_submodule(name)
+    if any(isinstance(part, Fused) and part.kernels.reads_weights for part in (module, *module.children())):
         with torch.inference_mode():  # in which the old weights may have been made
             old.load_state_dict(layer.state_dict())
     else:

@@ -84,9 +84,13 @@ def test_it_works_without_triton(toolbox, monkeypatch):
     assert relative_error(sampled(on("cuda"), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES["fp16"]
 
 
-def test_no_change_of_size_or_lora_is_stale(toolbox, monkeypatch):
+def changing_jobs(toolbox):
     changes = [{}, {"lora": "lora"}, {"lora": "other"}, {}, {"size": (9, 7)}, {"lora": "lora", "seed": 2}, {}]
-    runs, kept = [job(toolbox, **change) for change in changes], on("cuda")
+    return [job(toolbox, **change) for change in changes]
+
+
+def test_no_change_of_size_or_lora_is_stale(toolbox, monkeypatch):
+    runs, kept = changing_jobs(toolbox), on("cuda")
     results = [sampled(kept, run) for run in runs]
     monkeypatch.setattr(Graphs, "call", lambda self, function, *arguments: function(*arguments))
     assert all(np.array_equal(result, sampled(on("cuda"), run)) for result, run in zip(results, runs, strict=True))

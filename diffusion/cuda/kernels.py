@@ -24,6 +24,8 @@ FASTEST_ATTENTION_FIRST = [
 
 
 class CudaKernels(Kernels):
+    reads_weights = True
+
     def __init__(self, target: torch.device) -> None:
         self._target, self._graphs = target, Graphs()
 

@@ -16,6 +16,8 @@ Projections = Callable[[Tensor], Sequence[Tensor]]
 
 
 class Kernels:
+    reads_weights = False  # itself, so that the layers must be torch's own, and their weights stay where they are
+
     def running(self) -> AbstractContextManager[object]:
         return nullcontext()
 
