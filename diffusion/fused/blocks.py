@@ -5,27 +5,21 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from latentloom.diffusion.adopting import Adopting
 from latentloom.diffusion.fused.kernels import Kernels, Layer
 
 Block = Any  # diffusers' module, of which only the layers are used
 
 
-class Fused(nn.Module):
-    """Takes over a module's layers under the same names, so that patches still find them."""
-
+class Fused(Adopting):
     def __init__(self, plain: nn.Module, kernels: Kernels) -> None:
-        super().__init__()
-        for name, child in plain.named_children():
-            self.add_module(name, child)
+        super().__init__(plain)
         self.kernels = kernels
         self._own_projections = {
             layer: kernels.joined([layer.to_q, layer.to_k, layer.to_v])
             for name, layer in self.blocks_with("to_q").items()
             if not name.endswith("attn2")
         }
-
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name)  # as Any, since which layers there are depends on the module
 
     def blocks_with(self, attribute: str) -> dict[str, Block]:
         return {name: block for name, block in self.named_modules() if getattr(block, attribute, None) is not None}
