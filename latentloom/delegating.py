@@ -56,6 +56,8 @@ class Delegate:
         while not self._has_gathered and not 0 < crew.expected <= len(crew.members) and time.monotonic() < deadline:
             self._check()
             time.sleep(SECONDS_BETWEEN_CHECKS)
+        if not (self._has_gathered or crew.members):
+            log.warning("No worker came in %d seconds, so only this machine's models are known.", SECONDS_TO_GATHER)
         self._has_gathered = True
         return crew.stock
 

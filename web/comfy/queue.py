@@ -160,7 +160,7 @@ async def remove_from_history(request: web.Request) -> web.Response:
 @routes.post("/interrupt")
 async def interrupt(request: web.Request) -> web.Response:
     wanted, jobs = (await body(request, Interruption)).prompt_id, site_of(request).jobs
-    jobs.cancel(*(job for job in jobs.computing if not wanted or wanted == job.id))
+    jobs.cancel(*([job for job in jobs.running.values() if job.id == wanted] if wanted else jobs.computing))
     return web.Response()
 
 
