@@ -74,9 +74,8 @@ class Session:
 
     def validate(self, workflow: Source, inputs: Values | None = None) -> Program:
         """Raises InvalidWorkflow with every problem. Nothing is downloaded or run."""
-        program = self._checked(
-            read(workflow, self.registry, self._folders.workflows), self._plain_values(inputs or {})
-        )
+        graph = read(workflow, self.registry, self._folders.workflows)
+        program = self._checked(graph, self._plain_values(inputs or {}))
         _announce([program])
         return program
 

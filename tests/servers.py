@@ -70,7 +70,11 @@ class Server:
         self.url = until(lambda: log.read_text().partition("\n")[0].partition(" is at ")[2])
 
     def workers(self):
-        return self.process.children()
+        """Not the process that counts GPUs."""
+        children = (
+            child for child in psutil.process_iter(["ppid", "cmdline"]) if child.info["ppid"] == self.process.pid
+        )
+        return [child for child in children if "jobs.child" in str(child.info["cmdline"])]
 
     def kill(self):
         self.process.kill()

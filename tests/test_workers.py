@@ -3,17 +3,24 @@
 import contextlib
 import json
 import sqlite3
+import threading
+from dataclasses import replace
 from pathlib import Path
+from queue import SimpleQueue
 
 import pytest
 from helpers import api, plain
 from PIL import Image
 from servers import Server, saying, until, via
+from toys import Bench, Vector
 
 from latentloom import Cancelled, Session, Settings, pools, wiring
 from latentloom.engine import pictures
 from latentloom.engine.events import NodeStarted, Progress
+from latentloom.engine.jobs.messages import Describe, Described, Explain, Explained
 from latentloom.engine.jobs.store import MIGRATIONS
+from latentloom.engine.jobs.worker import Inbox, Worker
+from latentloom.engine.node import Service, node
 
 PLUGINS = Path(__file__).parent / "plugins"
 
@@ -108,6 +115,34 @@ def test_a_session_runs_on_workers_as_it_does_alone(tmp_path):
         assert NodeStarted("middle") in events
         session.run(saying("ReadFolder"), **{"middle.folder": outside})
     assert [path.read_text() for path in tmp_path.glob("data/output/*.txt")] == ["typed"]
+
+
+def test_a_question_warms_up_what_the_run_will_need_once(tmp_path):
+    warmings, inbox, news = [], Inbox(), SimpleQueue()
+
+    class Oven(Service):
+        fingerprint = release = lambda self: ""
+
+        def warm_up(self):
+            warmings.append(threading.current_thread())
+
+    @node("Bake", category="toy")
+    def bake(oven: Oven) -> Vector: ...
+
+    bench = Bench(tmp_path, extra=[bake])
+    worker = Worker(bench.registry, bench.folders, replace(bench.executor, services={Oven: Oven()}))
+    (thread := threading.Thread(target=worker.work, args=(inbox, news.put), daemon=True)).start()
+
+    def after_asking(*kinds):
+        for kind in kinds:
+            inbox.put(Explain(0, json.dumps(api(first=(kind, {}), show=("Show", {"vector": ["first", 0]})))))
+            until(lambda: isinstance(news.get(), Explained))
+        inbox.put(Describe())
+        until(lambda: isinstance(news.get(), Described))
+        return warmings
+
+    assert after_asking("Start", "Start") == []
+    assert after_asking("Bake", "Bake", "Bake") == [thread]
 
 
 def test_a_fixed_picture_is_encoded_once_for_a_whole_sweep(session, monkeypatch):

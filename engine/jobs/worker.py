@@ -20,7 +20,7 @@ from latentloom.engine.jobs import messages as m
 from latentloom.engine.jobs.job import Failure, State
 from latentloom.engine.jobs.needs import Names, stock_of
 from latentloom.engine.keys import Recipe
-from latentloom.engine.node import Registry
+from latentloom.engine.node import Registry, Service
 from latentloom.engine.validation import Program, validate
 
 log = logging.getLogger(__name__)
@@ -97,6 +97,9 @@ class Worker:
                     send(self._describe())
                 case m.Release():
                     self.executor.release()
+                case Service() as service:
+                    with suppress(Exception):  # a run will meet the same, and report it
+                        service.warm_up()
 
     def _run(self, run: m.Run, inbox: Inbox, send: Send) -> None:
         def end(finish: Callable[[], object], error: Exception | None = None) -> None:
@@ -152,12 +155,18 @@ class Worker:
             self._endings.task_done()
 
     def _answer(self, inbox: Inbox, send: Send) -> None:
+        """Someone who asks is about to run it, so the services that it will need get ready."""
+        warmed: set[type] = set()
         while question := inbox.questions.get():
             try:
                 verdicts = forecast(self._program(question.workflow), self.executor, self._last_run)
             except Exception:  # a run would fail in the same way, and say why
                 verdicts = None
             send(m.Explained(question.number, verdicts))
+            needed = {kind for one in verdicts or () if one.runs for kind in self.registry[one.node_type].services}
+            for kind in needed - warmed:
+                inbox.tasks.put(self.executor.services[kind])
+            warmed |= needed
 
     def _take_stock(self, known: Names, send: Send) -> None:
         while True:
