@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from latentloom.diffusion.adopting import Adopting
 from latentloom.diffusion.tuning import kernels_for
 from latentloom.diffusion.values import Array
 
@@ -18,18 +19,6 @@ def rotations(positions: Array, widths: Sequence[int], base: float, device: torc
     """Su et al. 2021: a unit complex number for each token and pair of channels. Each axis has its share of those."""
     angles = [np.outer(positions[:, axis], base ** (np.arange(0, n, 2) / -n)) for axis, n in enumerate(widths)]
     return torch.from_numpy(np.exp(1j * np.concatenate(angles, 1)).astype(np.complex64)[:, None]).to(device)
-
-
-class Adopting(nn.Module):
-    """It takes over another module's layers under their names, to call them in a way of its own."""
-
-    def __init__(self, original: nn.Module) -> None:
-        super().__init__()
-        for name, child in original.named_children():
-            self.add_module(name, child)
-
-    def __getattr__(self, name: str) -> Any:  # only to say that they may be of any type
-        return super().__getattr__(name)
 
 
 class JointAttention(Adopting):

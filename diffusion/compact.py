@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
+from latentloom.diffusion import strassen
 from latentloom.diffusion.stored import Stored
+
+ROWS_THAT_FIT_A_CACHE = 256
 
 
 class CompactLinear(nn.Module):
@@ -22,11 +25,22 @@ class CompactLinear(nn.Module):
         self.down = nn.Buffer(torch.cat([down for _, down in factors])) if factors else None
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = Stored(self.data, self.scale, self.blocks).expanded(x.dtype)
-        result = functional.linear(x, weight, None if self.bias is None else self.bias.to(x.dtype))
+        result = _product(x, Stored(self.data, self.scale, self.blocks), self.bias)
         if self.up is not None and self.down is not None:
             result += x @ self.down.T.to(x.dtype) @ self.up.T.to(x.dtype)
         return result
+
+
+def _product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
+    bias = None if bias is None else bias.to(x.dtype)
+    if not x.is_cpu:
+        return functional.linear(x, weight.expanded(x.dtype), bias)
+    if strassen.pays(x):
+        result = strassen.linear(x, weight.expanded(x.dtype))
+    else:  # piece by piece, so that the expanded weights never leave the processor's cache
+        pieces = weight.pieces(max(ROWS_THAT_FIT_A_CACHE, x.shape[:-1].numel()))
+        result = torch.cat([functional.linear(x, piece.expanded(x.dtype)) for piece in pieces], -1)
+    return result if bias is None else result.add_(bias)
 
 
 class StreamedLinear(nn.Module):

@@ -15,10 +15,11 @@ from latentloom.diffusion.key_names import Source, found_in, original_keys, rena
 from latentloom.diffusion.modules import build
 from latentloom.diffusion.values import ModelError, Network
 
-# Left in files by training or by older libraries; no part of the computation.
+# Left in files by training or older libraries, or the other half of a text encoder's model: never computed with.
 LEFTOVERS = re.compile(
     r"(^|\.)(position_ids$|logit_scale$|attn_mask$|text_projection|loss\.|model_ema\.|difference$"
-    r"|num_batches_tracked$|encoder\.embed_tokens\.|control_type$)|^norm_final\."
+    r"|num_batches_tracked$|(en|de)coder\.embed_tokens\.|control_type$)|^norm_final\."
+    r"|^(vision_model|visual_projection|lm_head|decoder\.(block|final_layer_norm))\."
 )
 
 

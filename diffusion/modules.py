@@ -9,7 +9,8 @@ import transformers
 from diffusers.models.normalization import RMSNorm
 from torch import Tensor, nn
 
-from latentloom.diffusion.attention import Adopting, JointAttention, ParallelAttention
+from latentloom.diffusion.adopting import Adopting
+from latentloom.diffusion.attention import JointAttention, ParallelAttention
 from latentloom.diffusion.configs import FOLDING_VAE, Config
 from latentloom.diffusion.values import Network
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -73,35 +74,32 @@ def patched_names(network: Network) -> set[str]:
 
 
 def compact_layers(network: Network, dtype: torch.dtype) -> list[str]:
-    """Those of a large network that are quantised, or that merging a LoRA into would make wider."""
+    """Those of a large network that are quantised; or in float32 all, since files are narrower than that."""
     if not network.is_large:
         return []
-    widths, patched = _stored_widths(network), patched_names(network)
-
-    def gains(name: str) -> bool:
-        return bool(network.storage) or widths[name] < (dtype.itemsize if name in patched else 2)
-
-    names = (f"{layer}.weight" for layer in layout_of(network).linear_layers)
-    return [name.removesuffix(".weight") for name in names if gains(name) and _is_low_rank(network, name)]
+    widths = _compact_widths(network, dtype)
+    return [layer for layer, width in widths.items() if width < dtype.itemsize or dtype == torch.float32]
 
 
 def sizes(network: Network, dtype: torch.dtype) -> dict[str, int]:
     """About how many bytes each parameter takes once it is loaded."""
-    layout = layout_of(network)
-    widths = dict.fromkeys(layout.shapes, float(dtype.itemsize))
-    if network.is_large:
-        stored, patched = _stored_widths(network), patched_names(network)
-        widths |= {
-            name: min(dtype.itemsize, stored[name]) for name in widths if stored[name] >= 2 and name not in patched
-        }
-        for name in (f"{layer}.weight" for layer in compact_layers(network, dtype)):
-            widths[name] = min(1, stored[name]) if network.storage else stored[name]
-    return {name: int(shape.numel() * widths[name]) for name, shape in layout.shapes.items()}
+    widths = _compact_widths(network, dtype) if network.is_large else {}
+    return {
+        name: int(shape.numel() * min(dtype.itemsize, widths.get(name.removesuffix(".weight"), dtype.itemsize)))
+        for name, shape in layout_of(network).shapes.items()
+    }
 
 
-def _stored_widths(network: Network) -> dict[str, float]:
-    entries, sources = read_entries(network.file), layout_of(network).sources
-    return {name: entries[network.prefix + source.key].width for name, source in sources.items()}
+@lru_cache(maxsize=16)
+def _compact_widths(network: Network, dtype: torch.dtype) -> dict[str, float]:
+    """The bytes for each number in each linear layer, were it compact."""
+    entries, layout = read_entries(network.file), layout_of(network)
+
+    def width(name: str) -> float:
+        stored = entries[network.prefix + layout.sources[name].key].width
+        return dtype.itemsize if not _is_low_rank(network, name) else 1 if network.storage and stored >= 2 else stored
+
+    return {layer: width(f"{layer}.weight") for layer in layout.linear_layers}
 
 
 def _is_low_rank(network: Network, name: str) -> bool:

@@ -91,21 +91,19 @@ class Continuous(NoiseLevels):
 
 
 class Flow(NoiseLevels):
-    """Rectified flow, whose time is its sigma. The shift is equation 23 of Esser et al. 2024."""
+    """Rectified flow, whose timestep is a thousand times its sigma. The shift is equation 23 of Esser et al. 2024."""
 
     is_flow = True
 
     def __init__(self, training: Training) -> None:
-        self._shift = training.shift
-        super().__init__(
-            torch.tensor(self.at_timesteps(torch.arange(1, training.flow_levels + 1) / training.flow_levels))
-        )
+        self._shift, count = training.shift, training.flow_levels
+        super().__init__(torch.tensor([self._at_share(level / count) for level in range(1, count + 1)]))
 
     def timestep(self, sigma: float) -> float:
-        return sigma
+        return TIMESTEPS * sigma
 
     def at_timesteps(self, timesteps: Tensor | Sequence[float]) -> list[float]:
-        return [shifted(self._shift, time) for time in torch.as_tensor(timesteps).tolist()]
+        return [shifted(self._shift, time / TIMESTEPS) for time in torch.as_tensor(timesteps).tolist()]
 
     def _at_share(self, share: float) -> float:
         return shifted(self._shift, share)

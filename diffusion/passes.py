@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from latentloom.diffusion.regions import Region
@@ -32,6 +33,10 @@ class Row(NamedTuple):
 
     def own(self, tensor: Tensor) -> Tensor:
         return tensor[self.picture % len(tensor), None]
+
+
+def of_rows(tensor: Tensor, rows: Sequence[Row]) -> Tensor:
+    return torch.cat([row.own(tensor) for row in rows])
 
 
 class Passes(Protocol):

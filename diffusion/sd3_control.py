@@ -13,7 +13,7 @@ from torch import Tensor
 from latentloom.diffusion import vae
 from latentloom.diffusion.families.sd3 import SD3, widened
 from latentloom.diffusion.families.transformer import Told
-from latentloom.diffusion.passes import Row
+from latentloom.diffusion.passes import Row, of_rows
 from latentloom.diffusion.patch_tokens import padded
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
@@ -44,7 +44,7 @@ class Controls:
         denoiser: Any,
         x: Tensor,
         size: tuple[int, int],
-        sigma: Tensor,
+        time: Tensor,
         told: Told,
         rows: Sequence[Row],
     ) -> list[Tensor]:
@@ -52,9 +52,9 @@ class Controls:
         sums: list[Tensor] = []
         for control in controls:
             module, hint = self._modules[control.net.network], self._hints[control.identity, *size]
-            shown = module.pos_embed_input(torch.cat([row.own(hint) for row in rows]))
+            shown = module.pos_embed_input(of_rows(hint, rows))
             run = _without_text if module.context_embedder is None else _with_text
-            outputs, repeats, count = run(module, denoiser, x, shown, 1000 * sigma, told)
+            outputs, repeats, count = run(module, denoiser, x, shown, time, told)
             added = [
                 layer(one) * control.strength for layer, one in zip(module.controlnet_blocks, outputs, strict=True)
             ]

@@ -1,5 +1,6 @@
 """A weight as its file holds it: plain, in fp8 with or without a scale, or in GGUF's blocks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,6 +22,11 @@ class Stored:
 
     def part(self, rows: Rows) -> Self:
         return replace(self, data=taken(self.data, rows), scale=None if self.scale is None else taken(self.scale, rows))
+
+    def pieces(self, rows: int) -> Iterator[Self]:
+        """Views of so many rows at a time."""
+        for part in (slice(start, start + rows) for start in range(0, len(self.data), rows)):
+            yield replace(self, data=self.data[part], scale=None if self.scale is None else self.scale[part])
 
     def to(self, device: torch.device | str) -> Self:
         return replace(self, data=self.data.to(device), scale=None if self.scale is None else self.scale.to(device))

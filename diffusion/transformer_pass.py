@@ -10,7 +10,7 @@ from torch import Tensor
 from latentloom.diffusion.attention import shared_kernels
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.families.transformer import Block, Step, Told
-from latentloom.diffusion.passes import Row
+from latentloom.diffusion.passes import Row, of_rows
 from latentloom.diffusion.patch_tokens import padded
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
@@ -71,33 +71,29 @@ class TransformerPasses:
     def _pass(self, x: Tensor, timestep: float, rows: Sequence[Row], controls: Sequence[Control]) -> Tensor:
         (height, width), key = x.shape[2:], tuple(row.identity for row in rows)
         if (reference := rows[0].part.reference) is not None:
-            x = torch.cat([x, _of_rows(reference, rows)], 1)
+            x = torch.cat([x, of_rows(reference, rows)], 1)
         x = padded(x, self.transformer.patch)
         if key not in self.begun:
             told = self._told(rows, x)
             self.begun[key] = told, self.transformer.begin(self.module, told)
         told, step = self.begun[key]
-        sigma = torch.full((len(x),), timestep, device=x.device)  # in float32, whatever the precision
+        time = torch.full((len(x),), timestep, device=x.device)  # in float32, whatever the precision
         stack = self.stacks.setdefault((key, *(control.identity for control in controls)), Stack(self.tolerance))
-        stack.residuals = self.controls.residuals(controls, self.module, x, (height, width), sigma, told, rows)
-        return step(x, sigma, stack)[..., :height, :width]
+        stack.residuals = self.controls.residuals(controls, self.module, x, (height, width), time, told, rows)
+        return step(x, time, stack)[..., :height, :width]
 
     def _told(self, rows: Sequence[Row], x: Tensor) -> Told:
         signal = rows[0].part.region.signal
 
         def placed(array: Array) -> Tensor:
-            return _of_rows(self.device.place(array, "transformer"), rows)
+            return of_rows(self.device.place(array, "transformer"), rows)
 
         # Without CLIP, SD3 gets zeros.
         blank = x.new_zeros(len(rows), self.module.config.get("pooled_projection_dim", 0))
         return Told(
-            _of_rows(rows[0].part.context, rows),
+            of_rows(rows[0].part.context, rows),
             blank if signal.pooled is None else placed(signal.pooled),
             torch.full((len(rows),), signal.guidance, device=x.device),
             [padded(placed(picture), self.transformer.patch) for picture in signal.pictures],
             (x.shape[2] // self.transformer.patch, x.shape[3] // self.transformer.patch),
         )
-
-
-def _of_rows(tensor: Tensor, rows: Sequence[Row]) -> Tensor:
-    return torch.cat([row.own(tensor) for row in rows])

@@ -29,6 +29,7 @@ class Download:
 
     path: Path
     fetch: Callable[[], None]
+    terms: str = ""  # its name, size and licence, as far as they are known
 
     @property
     def staging(self) -> Path:
@@ -93,6 +94,12 @@ class Folders:
             return download.path
         hint = self._hint(folder, name)
         raise BadValue(f"there is no {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
+
+    def fetched(self, folder: str, name: str) -> Path:
+        """The same, after downloading it if need be."""
+        if not (path := self.find(folder, name)).exists():
+            self.downloads[path].fetch()
+        return path
 
     def elsewhere(self, folder: str, name: str) -> list[str]:
         """The files of the same name in other subfolders, if none is where the name says."""

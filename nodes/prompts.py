@@ -46,13 +46,6 @@ def embeddings_in(text: str, folders: Folders) -> list[Path]:
 Prompt = Annotated[str, TextNamingFiles(multiline=True, folder="embeddings", mentions=embeddings_in)]
 
 
-def _tokenizer(folders: Folders, name: str) -> Path:
-    """Only the text encoder says which one a workflow needs, so it is not among the downloads before a run."""
-    if not (path := folders.find("tokenizers", name)).exists():
-        folders.downloads[path].fetch()
-    return path
-
-
 def _encoded(
     clip: Clip, text: str, own: Mapping[str, str | None], runtime: Runtime, context: Context, family: str = ""
 ) -> Conditioning:
@@ -60,7 +53,8 @@ def _encoded(
 
     if not clip.family.startswith(family):
         raise ValueError(f"this node is for {family}, but the text encoder is {clip.family}'s; use CLIPTextEncode")
-    finders = Finders(embedding_finder(context.folders), partial(_tokenizer, context.folders))
+    # Only the text encoder says which tokenizer is needed, so that is not among the downloads before a run.
+    finders = Finders(embedding_finder(context.folders), partial(context.folders.fetched, "tokenizers"))
     return Conditioning((encode(runtime.residency, clip, text, finders, own),))
 
 

@@ -101,7 +101,7 @@ def _qwen(tensors):
     return {"text_encoder": module.eval(), "tokenizer": transformers.PreTrainedTokenizerFast(**options)}
 
 
-def _vae(tensors, **scaling):
+def vae(tensors, **scaling):
     config = {"block_out_channels": (32, 64, 96, 96), "layers_per_block": 2}
     config |= {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
     converted = converters.convert_ldm_vae_checkpoint(tensors, config)
@@ -135,7 +135,7 @@ def pipeline(models, name, changes=None, kind=None, **more):
     flux_scaling = {"scaling_factor": 0.3611, "shift_factor": 0.1159}
     if name.startswith("sd3"):
         parts |= {
-            "vae": _vae(read("vae/ae"), scaling_factor=1.5305, shift_factor=0.0609),
+            "vae": vae(read("vae/ae"), scaling_factor=1.5305, shift_factor=0.0609),
             "scheduler": scheduler(shift=3),
         }
         parts["text_encoder"] = _clip(read("text_encoders/clip_l"), 3, "quick_gelu", True)
@@ -144,13 +144,13 @@ def pipeline(models, name, changes=None, kind=None, **more):
         parts["text_encoder_3"], parts["tokenizer_3"] = _t5(read("text_encoders/t5"))
         usual = "StableDiffusion3Pipeline"
     elif name == "z":
-        parts |= _qwen(read("text_encoders/qwen")) | {"vae": _vae(read("vae/ae"), **flux_scaling)}
+        parts |= _qwen(read("text_encoders/qwen")) | {"vae": vae(read("vae/ae"), **flux_scaling)}
         usual, parts["scheduler"] = "ZImagePipeline", scheduler(shift=3)
     elif name == "klein":
-        parts |= _qwen(read("text_encoders/qwen")) | {"vae": _vae(read("vae/ae2"))}
+        parts |= _qwen(read("text_encoders/qwen")) | {"vae": vae(read("vae/ae2"))}
         usual, parts["scheduler"] = "Flux2KleinPipeline", scheduler(**SHIFTING)
     else:
-        parts |= {"vae": _vae(read("vae/ae"), **flux_scaling), "tokenizer": _clip_tokenizer("<|endoftext|>")}
+        parts |= {"vae": vae(read("vae/ae"), **flux_scaling), "tokenizer": _clip_tokenizer("<|endoftext|>")}
         parts["text_encoder"] = _clip(read("text_encoders/clip_l"), 3, "quick_gelu", False)
         parts["text_encoder_2"], parts["tokenizer_2"] = _t5(read("text_encoders/t5"))
         usual, parts["scheduler"] = "FluxPipeline", scheduler(**{} if name == "schnell" else SHIFTING)

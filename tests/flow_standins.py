@@ -2,6 +2,7 @@
 
 import numpy as np
 import standins
+import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 WORDS = "a red fox in the snow blurry photo painting of blue bird user assistant"
@@ -174,6 +175,19 @@ def lora(shapes, prefix="lora_unet_", parts=("lora_down", "lora_up"), rank=4):
             tensors[f"{stem}.alpha"] = np.array(1.0, np.float32)
             changes[key] = up.astype(np.float32) @ down.astype(np.float32) / rank
     return tensors, changes
+
+
+def in_fp8(tensors, scale=None):
+    """All of them; or given the name of a scale, the matrices, each stretched over the type's range."""
+    tensors = {key: torch.as_tensor(value) for key, value in tensors.items()}
+    if not scale:
+        return {key: value.to(torch.float8_e4m3fn) for key, value in tensors.items()}
+    for key in [key for key, value in tensors.items() if value.ndim == 2 and key.endswith(".weight")]:
+        tensors[key.removesuffix("weight") + scale] = factor = tensors[key].abs().max().float() / 448
+        tensors[key] = (tensors[key] / factor).to(torch.float8_e4m3fn)
+        if (bias := key.removesuffix("weight") + "bias") in tensors:  # ComfyUI keeps these in fp8 too
+            tensors[bias] = tensors[bias].to(torch.float8_e4m3fn)
+    return tensors | ({"scaled_fp8": torch.zeros(2, dtype=torch.float8_e4m3fn)} if scale == "scale_weight" else {})
 
 
 def tokenizer(name):

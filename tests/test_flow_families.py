@@ -182,3 +182,17 @@ def test_klein_edits_with_two_pictures(flow, flow_models):
     got = latent(flow, ours("klein", **nodes, sampler={"positive": ["positive2", 0], "negative": ["negative2", 0]}))
     pipeline = flow_pipelines.pipeline(flow_models, "klein")
     assert agree(got, theirs(pipeline, "klein", image=[picture_of(flow).convert("RGB"), other]))
+
+
+def test_kleins_vae_decodes_under_its_makers_names(flow, flow_models):
+    tensors = load_file(flow_models / "vae/ae2.safetensors")
+    homes = {"quant_conv": "encoder.", "post_quant_conv": "decoder."}
+    moved = {homes.get(key.split(".")[0], "") + key: value for key, value in tensors.items()}
+    standins.write(moved, flow_models / "vae/makers.safetensors")
+    decoded = ("VAEDecode", {"samples": ["encoded", 0], "vae": ["vae", 0]})
+    save = ("SaveImage", {"images": ["decoded", 0]})
+    (got,) = flow.run(graph("klein", vae={"vae_name": "makers.safetensors"}, decoded=decoded, save=save))
+    vae = flow_pipelines.vae({key: torch.tensor(value).float() for key, value in tensors.items()})
+    pixels = torch.tensor(np.asarray(picture_of(flow))[None, ..., :3]).permute(0, 3, 1, 2) / 127.5 - 1
+    expected = vae(pixels).sample.detach().clamp(-1, 1)[0].permute(1, 2, 0) * 127.5 + 127.5
+    assert np.abs(np.asarray(got) - expected.numpy()).max() < 0.6

@@ -98,8 +98,8 @@ def begin(module: Any, told: Told) -> Step:
     turns = rotations(np.concatenate(places), module.config.axes_dims_rope, 10_000, text.device)
     guidance = [1000 * told.guidance] if module.config.guidance_embeds else []
 
-    def step(x: Tensor, sigma: Tensor, through: Through) -> Tensor:
-        embedding = module.time_text_embed(1000 * sigma, *guidance, told.pooled)
+    def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
+        embedding = module.time_text_embed(time, *guidance, told.pooled)
         layers = (*module.transformer_blocks, *module.single_transformer_blocks)
         blocks = [partial(block, temb=embedding, image_rotary_emb=turns) for block in layers]
         image = through(blocks, torch.cat([module.x_embedder(tokens_of(x, 2)), *pictures], 1), text)

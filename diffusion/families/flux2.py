@@ -42,9 +42,9 @@ def begin(module: Any, told: Told) -> Step:
     places = np.concatenate([positions(0, 0, 0, range(text.shape[1])), *grids])
     turns = rotations(places, module.config.axes_dims_rope, module.config.rope_theta, text.device)
 
-    def step(x: Tensor, sigma: Tensor, through: Through) -> Tensor:
+    def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
         timing = module.time_guidance_embed
-        embedding = timing.timestep_embedder(timing.time_proj(1000 * sigma).to(x.dtype))
+        embedding = timing.timestep_embedder(timing.time_proj(time).to(x.dtype))
         double = {
             "temb_mod_img": module.double_stream_modulation_img(embedding),
             "temb_mod_txt": module.double_stream_modulation_txt(embedding),

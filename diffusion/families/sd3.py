@@ -88,8 +88,8 @@ def begin(module: Any, told: Told) -> Step:
         raise ValueError(f"this model paints at most {16 * most} pixels a side, not {16 * max(told.size)}")
     text = module.context_embedder(widened(told.context, module))
 
-    def step(x: Tensor, sigma: Tensor, through: Through) -> Tensor:
-        embedding = module.time_text_embed(1000 * sigma, told.pooled)
+    def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
+        embedding = module.time_text_embed(time, told.pooled)
         blocks = [partial(block, temb=embedding) for block in module.transformer_blocks]
         image = through(blocks, module.pos_embed(x).contiguous(), text)
         return latent_of(module.proj_out(module.norm_out(image, embedding)), told.size, 2, channels_last=True)

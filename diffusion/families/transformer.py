@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # As in diffusers, a block takes the picture's tokens and the text's, and gives them back the other way round.
 Block: TypeAlias = "Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]"
 Through: TypeAlias = "Callable[[Sequence[Block], Tensor, Tensor], Tensor]"  # the picture's tokens after all the blocks
-Step: TypeAlias = "Callable[[Tensor, Tensor, Through], Tensor]"  # from the latents and their sigma to the velocity
+Step: TypeAlias = "Callable[[Tensor, Tensor, Through], Tensor]"  # from the latents and their timestep to the velocity
 
 
 class Told(NamedTuple):

@@ -71,10 +71,10 @@ def begin(module: Any, told: Told) -> Step:
     for block in module.context_refiner:  # these know nothing of the step
         text = block(text, None, turns[-words:])
 
-    def step(x: Tensor, sigma: Tensor, through: Through) -> Tensor:
+    def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
         timing = module.t_embedder
         # Its time runs the other way, and so does its velocity.
-        waves = timing.timestep_embedding((1 - sigma) * module.config.t_scale, timing.frequency_embedding_size)
+        waves = timing.timestep_embedding((1 - time / 1000) * module.config.t_scale, timing.frequency_embedding_size)
         embedding = timing.mlp(waves.to(x.dtype))
 
         def alone(block: Any, image: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
