@@ -1,6 +1,7 @@
 """A running node's view of its run."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -24,11 +25,21 @@ class Context:
     listener: Listener
     is_cancelled: Callable[[], bool]
 
-    @property
-    def workspace(self) -> Path:
-        """A folder for what is too large or too dear for the cache. The same work finds it again, even after a kill."""
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """A folder for what is too large or too dear for the cache. The same work finds it again, even after a kill.
+
+        Another worker with the same work waits for it, and then finds the result there.
+        """
+        from filelock import FileLock, Timeout  # slow to import
+
         (folder := self.folders.data / "work" / self.key[:32]).mkdir(parents=True, exist_ok=True)
-        return folder
+        try:
+            held = FileLock(folder.with_suffix(".lock")).acquire(cancel_check=self.is_cancelled)
+        except Timeout:
+            raise Cancelled from None
+        with held:
+            yield folder
 
     def progress(self, done: int, total: int, preview: bytes | None = None, loss: float | None = None) -> None:
         """Report a step. This is also where a cancelled run stops."""

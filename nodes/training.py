@@ -1,7 +1,8 @@
 """Training. Results stay in the node's workspace, so the same work is never done twice."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -74,9 +75,8 @@ def train_lora(
     """Train a LoRA. The model and text encoder that come out have it applied."""
     from latentloom.diffusion.training.low_rank import Shape, train
 
-    return train(
-        model, latents, texts, plan, Shape(rank, alpha, layers, train_text_encoder), _workshop(runtime, context)
-    )
+    with _workshop(runtime, context) as workshop:
+        return train(model, latents, texts, plan, Shape(rank, alpha, layers, train_text_encoder), workshop)
 
 
 def check_word(values: Mapping[str, Any]) -> None:
@@ -100,7 +100,8 @@ def train_embedding(
     """Learn a word that every caption holds. The text encoder that comes out knows it."""
     from latentloom.diffusion.training.inversion import train
 
-    return train(model, latents, texts, plan, word, start_from, vectors, _workshop(runtime, context))
+    with _workshop(runtime, context) as workshop:
+        return train(model, latents, texts, plan, word, start_from, vectors, workshop)
 
 
 @node("TrainModel", category=CATEGORY)
@@ -117,7 +118,8 @@ def train_model(
     """Train every weight of the denoiser."""
     from latentloom.diffusion.training.whole import train
 
-    return train(model, latents, texts, plan, train_text_encoder, _workshop(runtime, context))
+    with _workshop(runtime, context) as workshop:
+        return train(model, latents, texts, plan, train_text_encoder, workshop)
 
 
 def _widths(text: str) -> list[int]:
@@ -142,7 +144,8 @@ def untrained_model(
     from latentloom.diffusion.training.blank import blank
 
     sizes = _widths(widths), layers_per_level, levels_without_attention, int(text_width), text_layers
-    return blank(*sizes, seed, context.workspace)
+    with context.workspace() as folder:
+        return blank(*sizes, seed, folder)
 
 
 @node("TrainVAE", category=CATEGORY)
@@ -164,7 +167,8 @@ def train_vae(
     from latentloom.diffusion.training.autoencoder import Terms, train
 
     terms = Terms(perceptual_model, perceptual_weight, kl_weight, adversarial_weight, adversarial_from_step)
-    return train(vae, dataset, dataset_files.pixels, plan, terms, train_encoder, _workshop(runtime, context))
+    with _workshop(runtime, context) as workshop:
+        return train(vae, dataset, dataset_files.pixels, plan, terms, train_encoder, workshop)
 
 
 @node("ForwardDiffusion", category=CATEGORY, outputs=("noisy", "for_sampler"))
@@ -198,10 +202,10 @@ def plot_losses(losses: Losses) -> Image:
     return np.asarray(canvas.buffer_rgba(), np.float32)[None, ..., :3] / 255
 
 
-def _workshop(runtime: Runtime, context: Context) -> "Workshop":
+@contextmanager
+def _workshop(runtime: Runtime, context: Context) -> Iterator["Workshop"]:
     from latentloom.diffusion.training.loop import Workshop
 
     runtime.release()  # training loads its own copies, and needs the room
-    return Workshop(
-        runtime.device, context.workspace, lambda done, total, loss: context.progress(done, total, loss=loss)
-    )
+    with context.workspace() as folder:
+        yield Workshop(runtime.device, folder, lambda done, total, loss: context.progress(done, total, loss=loss))

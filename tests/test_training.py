@@ -1,6 +1,8 @@
 """The training nodes, on tiny models. test_demo.py checks that training learns something."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pytest
@@ -14,11 +16,11 @@ from PIL import Image
 from safetensors.numpy import load_file
 from servers import Server, until
 
-from latentloom import Cancelled, LatentloomError
+from latentloom import Cancelled, LatentloomError, Session
 from latentloom.diffusion import checkpoint
 from latentloom.diffusion.training import denoising, modules, optimizers
 from latentloom.diffusion.training.batches import Buckets
-from latentloom.engine.events import NodeFinished, Progress
+from latentloom.engine.events import NodeFinished, NodeStarted, Progress
 from latentloom.engine.outputs import path_of
 from latentloom.nodes import dataset_files
 
@@ -173,6 +175,32 @@ def test_training_survives_a_killed_server(tmp_path, toolbox):
     steps = [step for step, _ in job["nodes"]["train"]["losses"]]
     assert steps[0] > 1 and steps[-1] == 25
     assert len(np.load(next(tmp_path.glob("work/*/losses.npy")))) == 25
+
+
+def test_a_second_worker_waits_for_the_same_training_and_can_be_cancelled_meanwhile(trainer):
+    workflow, other, events, is_waiting, later = training("TrainLora"), Session(trainer.settings), [], Event(), []
+
+    def is_cancelled(gives_up):
+        if NodeStarted("train") in events:
+            is_waiting.set()
+        return gives_up and is_waiting.is_set()
+
+    def second(gives_up):
+        events.clear()
+        is_waiting.clear()
+        return pool.submit(saved, other, workflow, listener=events.append, is_cancelled=lambda: is_cancelled(gives_up))
+
+    def in_mid_training(event):
+        if isinstance(event, Progress) and event.loss and not later:
+            assert isinstance(second(gives_up=True).exception(), Cancelled)
+            assert events[-1] == NodeStarted("train")
+            later.append(second(gives_up=False))
+            assert is_waiting.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        first = load_file(saved(trainer, workflow, listener=in_mid_training))
+    assert all(np.array_equal(first[name], tensor) for name, tensor in load_file(later[0].result()).items())
+    assert not any(isinstance(event, Progress) and event.loss for event in events)
 
 
 def test_checkpointing_changes_nothing_and_encodings_are_cached(trainer):
