@@ -5,9 +5,10 @@ PROMPT ?= a red balloon over a meadow
 export PROMPT
 
 EDITOR_NPM := LATENTLOOM_PYTHON=$(abspath $(BIN))/python npm --silent --prefix web/editor
+ON_A_GPU := $(BIN)/python benchmarks/txt2img.py --only latentloom latentloom-fast diffusers-float16 --repeats 5
 MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: image serve test demo-tests cluster-tests parity lint types docs
+.PHONY: image serve test demo-tests cluster-tests kernel-tests gpu parity lint types docs
 .PHONY: editor editor-checks editor-tests editor-benchmark editor-screenshot
 
 image: $(VENV)/installed
@@ -24,6 +25,19 @@ demo-tests: $(VENV)/installed
 
 cluster-tests: $(VENV)/installed
 	$(BIN)/pytest -m cluster
+
+# Triton's interpreter runs the GPU's kernels on a CPU. It stays out of the environment, where torch would import it.
+kernel-tests: $(VENV)/installed
+	test -d build/triton || $(BIN)/pip install --quiet --no-deps --target build/triton triton==3.9.0
+	PYTHONPATH=build/triton TRITON_INTERPRET=1 $(BIN)/pytest tests/test_triton.py
+
+gpu: export LATENTLOOM_TUNED_CUDA = 1
+gpu: $(VENV)/installed
+	$(BIN)/python -c 'import torch; torch.cuda.init()'
+	$(BIN)/pytest tests/test_gpu.py tests/test_triton.py
+	$(BIN)/python tests/full_size.py build/models standin-sd15.safetensors standin-sdxl.safetensors
+	$(ON_A_GPU) build/models/checkpoints/standin-sd15.safetensors --size 512 --steps 50
+	$(ON_A_GPU) build/models/checkpoints/standin-sdxl.safetensors --size 1024 --steps 30
 
 parity: $(VENV)/installed
 	$(BIN)/pytest -m parity $(PARITY)

@@ -1,4 +1,4 @@
-"""The short waits: starting the server, asking it while it samples, repeating a run, previews and switching LoRA.
+"""The short waits: starting, asking a busy server, repeating a run, loading, previews and switching LoRA.
 
 python benchmarks/waits.py MODELS_DIR        with the models that `python tests/standins.py DIR` writes
 """
@@ -17,6 +17,8 @@ from client import Client
 
 TXT2IMG = Path(__file__).parents[1] / "workflows" / "txt2img.json"
 CHECKPOINT, LORA = "standin-sd15.safetensors", "standin-sd15-lora.safetensors"
+OTHER_CHECKPOINT = "standin-sd15-inpaint.safetensors"
+TRIFLE = {"checkpoint": CHECKPOINT, "width": 64, "height": 64, "steps": 1}
 PORT = 8199
 
 
@@ -65,6 +67,30 @@ def while_sampling(client: Client) -> None:
     report("a status request while sampling", seconds)
 
 
+def first_pictures(command: list[str]) -> None:
+    run = [*command, "run", str(TXT2IMG), *(f"--set={name}={value}" for name, value in TRIFLE.items())]
+    seconds = [
+        timed(lambda s=s: subprocess.run([*run, f"--set=prompt={s}"], check=True, capture_output=True)) for s in "abc"
+    ]
+    report("a new process, to one step at 64×64", seconds)
+
+
+def loading(models: Path, data: str) -> None:
+    import latentloom
+
+    session, names = latentloom.Session(models=models, data=data), [CHECKPOINT, OTHER_CHECKPOINT] * 2
+    turns = iter(range(100))
+
+    def paint(**inputs: object) -> float:
+        return timed(lambda: session.run(TXT2IMG, **TRIFLE | {"prompt": f"fox {next(turns)}"} | inputs))
+
+    paint()
+    report("the same, warm, with a new prompt", [paint() for _ in range(5)])
+    report("... after loading a checkpoint", [session.executor.release() or paint(checkpoint=name) for name in names])
+    paint()
+    report("... after switching to one that is loaded", [paint(checkpoint=name) for name in names[::-1]])
+
+
 def lora(models: Path) -> None:
     from latentloom.diffusion import checkpoint, device, patching
     from latentloom.diffusion.residency import Residency
@@ -101,6 +127,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
         latentloom = [sys.executable, "-m", "latentloom", "--models", sys.argv[1], "--data", data]
         command_line(latentloom)
+        first_pictures(latentloom)
         server(latentloom)
+        loading(Path(sys.argv[1]), data)
         previews(Path(sys.argv[1]), data)
     lora(Path(sys.argv[1]))

@@ -1,6 +1,7 @@
 """Choosing a device and a precision."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -74,7 +75,9 @@ class Device:
 
     def fingerprint(self) -> str:
         if self.target.type == "cuda":
-            hardware = torch.cuda.get_device_name(self.target) + ", Triton" * has_triton(self.target)
+            hardware = torch.cuda.get_device_name(self.target)
+            if is_tuned_gpu(self.target):
+                hardware += ", tuned" + " with Triton" * has_triton(self.target)
         else:  # the number of threads decides the order of sums, and so the last bits
             hardware = f"{torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
         return f"{self.target.type} ({hardware}) {self.precision}"
@@ -85,6 +88,11 @@ def cpu_has_bfloat16() -> bool:
     features = torch.cpu.get_capabilities()
     has_instructions = features.get("avx512_bf16") or features.get("amx_bf16")
     return bool(has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def is_tuned_gpu(target: torch.device) -> bool:
+    """Our CUDA kernels and graphs must be asked for, since they have not yet run on a GPU."""
+    return target.type == "cuda" and os.environ.get("LATENTLOOM_TUNED_CUDA") == "1"
 
 
 @cache

@@ -10,7 +10,7 @@ from torch import nn
 from latentloom.diffusion.cpu import packed, widening, winograd
 from latentloom.diffusion.cpu.attention import BlockedKernels
 from latentloom.diffusion.cuda.kernels import CudaKernels
-from latentloom.diffusion.device import cpu_has_bfloat16, has_triton
+from latentloom.diffusion.device import cpu_has_bfloat16, has_triton, is_tuned_gpu
 from latentloom.diffusion.fused import autoencoder, unet
 from latentloom.diffusion.fused.blocks import Fused
 from latentloom.diffusion.fused.kernels import Kernels
@@ -52,11 +52,11 @@ def fused(module: nn.Module, kernels: Kernels) -> nn.Module:
 
 
 def kernels_for(target: torch.device, dtype: torch.dtype) -> Kernels:
-    if target.type == "cuda" and dtype != torch.float32 and has_triton(target):
+    if is_tuned_gpu(target) and dtype != torch.float32 and has_triton(target):
         from latentloom.diffusion.cuda.fusing import TritonKernels
 
         return TritonKernels(target)
-    if target.type == "cuda":
+    if is_tuned_gpu(target):
         return CudaKernels(target)
     # With AMX, torch's own attention kernel uses the matrix units.
     return BlockedKernels() if _packs(target, dtype) and not torch.cpu.get_capabilities().get("amx_bf16") else Kernels()

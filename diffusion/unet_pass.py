@@ -8,7 +8,7 @@ from torch import Tensor
 from latentloom.diffusion.control import Hints
 from latentloom.diffusion.fused.blocks import for_each_row
 from latentloom.diffusion.fused.unet import Conditioned, Prompts, Steering
-from latentloom.diffusion.passes import Row
+from latentloom.diffusion.passes import Row, of_rows
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.shortcuts import Forecast
 from latentloom.diffusion.text import stacked
@@ -33,7 +33,7 @@ class UnetPasses:
         sums: dict[str, list[Tensor]] = {"controlnet": [], "adapter": []}
         for control in controls:
             module, hints = self.hints.prepared(control, *x.shape[1:3])
-            maps = [torch.cat([row.own(hint) for row in distinct]) for hint in hints]
+            maps = [of_rows(hint, distinct) for hint in hints]
             if (kind := control.net.network.kind) == "controlnet":
                 maps = module(x, timestep, self._read(module, rows), *maps, guess is not None)
             sums[kind] = _accumulated(sums[kind], maps, control, len(rows))

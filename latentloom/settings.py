@@ -90,7 +90,7 @@ class Settings:
     device: str = "auto"
     precision: str = "auto"
     fast: bool = False
-    batch: int = 8
+    batch: int = 1
     workers: int | None = None
     ray: str | None = None
 

@@ -19,7 +19,17 @@ if TYPE_CHECKING:
     from latentloom.diffusion.device import Device
     from latentloom.diffusion.residency import Residency
 
-VARIABLES_THAT_STEER_TORCH = ("ATEN_", "CUDA_", "DNNL_", "HIP_", "MKL_", "OMP_", "ONEDNN_", "ROCR_")
+VARIABLES_THAT_STEER_TORCH = (
+    "ATEN_",
+    "CUDA_",
+    "DNNL_",
+    "HIP_",
+    "LATENTLOOM_TUNED_",
+    "MKL_",
+    "OMP_",
+    "ONEDNN_",
+    "ROCR_",
+)
 
 
 class Runtime(Service):

@@ -13,6 +13,7 @@ from latentloom.engine.outputs import path_of
 @pytest.fixture(autouse=True)
 def batching_pays(monkeypatch):
     monkeypatch.setattr(Device, "runs_at_once", lambda self, pixels: 4)
+    monkeypatch.setenv("LATENTLOOM_BATCH", "8")
 
 
 def run_in_turn(session, jobs, looks_ahead=True):

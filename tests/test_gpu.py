@@ -37,6 +37,11 @@ DICE = np.random.default_rng(0)
 PIXELS = DICE.random((1, 72, 88, 3), np.float32)
 
 
+@pytest.fixture(autouse=True)
+def tuned(monkeypatch):
+    monkeypatch.setenv("LATENTLOOM_TUNED_CUDA", "1")
+
+
 def on(name, precision="fp16"):
     return Residency(device.choose(name, precision))
 
@@ -78,8 +83,9 @@ def test_a_gpu_samples_what_a_cpu_does(toolbox, feature, precision):
     assert relative_error(sampled(on("cuda", precision), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES[precision]
 
 
-def test_it_works_without_triton(toolbox, monkeypatch):
-    monkeypatch.setattr(tuning, "has_triton", lambda target: False)
+@pytest.mark.parametrize("lacking", ["has_triton", "is_tuned_gpu"])
+def test_the_plainer_paths_work_too(toolbox, monkeypatch, lacking):
+    monkeypatch.setattr(tuning, lacking, lambda target: False)
     run = job(toolbox, control=True)
     assert relative_error(sampled(on("cuda"), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES["fp16"]
 

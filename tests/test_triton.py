@@ -13,7 +13,7 @@ from latentloom.diffusion.fused.kernels import Kernels
 
 TARGET = torch.device("cpu" if os.environ.get("TRITON_INTERPRET") else "cuda")
 pytestmark = pytest.mark.skipif(TARGET.type == "cuda" and not torch.cuda.is_available(), reason="needs a GPU")
-few = settings(max_examples=12)
+few = settings(max_examples=30 if TARGET.type == "cuda" else 6)
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 24), st.integers(2, 24))
 
 
