@@ -32,11 +32,11 @@ def encode(residency: Residency, clip: Clip, prompt: str, find: Finders, own: Ma
         texts = {name: one or "" for name, one in prompts.items()}
         cue = text.encode(residency, replace(clip, networks=clips), "", find.embedding, texts)
         # A CLIP encoder that is not loaded leaves zeros in its place.
-        before = sum(one.width for one in _absent(clip) if one is FAMILIES[clip.family].text_encoders[0])
-        after = sum(one.width for one in _absent(clip)) - before
-        if FAMILIES[clip.family].text_encoders[0].gives_context:
-            contexts.append(_margins(cue.context, before, after))
-        pooled = None if cue.pooled is None else _margins(cue.pooled, before, after)
+        encoders = FAMILIES[clip.family].text_encoders
+        before, *after = (0 if encoder.name in prompts else encoder.width for encoder in encoders)
+        if encoders[0].gives_context:
+            contexts.append(_margins(cue.context, before, sum(after)))
+        pooled = None if cue.pooled is None else _margins(cue.pooled, before, sum(after))
     for encoder, network in encoders_of(clip):
         if encoder.tokenizer:
             contexts.append(_language(residency, clip, encoder, network, prompts[encoder.name], find))
@@ -44,11 +44,6 @@ def encode(residency: Residency, clip: Clip, prompt: str, find: Finders, own: Ma
         contexts.append(np.zeros((1, WINDOW, 1), np.float32))
     width = max(context.shape[-1] for context in contexts)
     return Cue(clip.family, np.concatenate([_margins(one, 0, width - one.shape[-1]) for one in contexts], 1), pooled)
-
-
-def _absent(clip: Clip) -> list[TextEncoder]:
-    roles = {network.role for network in clip.networks}
-    return [one for one in FAMILIES[clip.family].text_encoders if one.name not in roles]
 
 
 def _margins(array: Array, before: int, after: int) -> Array:

@@ -12,7 +12,7 @@ from torch import nn
 from latentloom.diffusion import networks, streaming, tuning
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.layouts import layout_of
-from latentloom.diffusion.values import Network
+from latentloom.diffusion.values import Merge, Network
 
 SHARE_OF_MEMORY = 0.6
 
@@ -37,8 +37,10 @@ class Residency:
         return sum(resident.size for resident in self._loaded.values())
 
     def module(self, network: Network, beside: Sequence[Network] = ()) -> Any:
-        """Others leave first to make room, those `beside` it last. If it still does not fit, a large network streams
-        some of its layers, and any other is loaded all the same."""
+        """Others leave first to make room, but for those that run `beside` it.
+
+        If it still does not fit, a large network streams some of its layers, and any other is loaded all the same.
+        """
         key, dtype = replace(network, patches=()), self.device.dtype(network.kind)
         # Taken out while it changes, so that an error halfway leaves no half-patched module behind.
         resident = self._loaded.pop(key, None)
@@ -71,10 +73,12 @@ class Residency:
         self._shrink_to(0)
 
     def _can_become(self, resident: Resident, network: Network, streamed: tuple[str, ...]) -> bool:
-        """Only plain layers are patched in place."""
+        """Only plain layers are patched in place, and a merge changes weights that are in no layer too."""
         old, dtype = resident.network or network, self.device.dtype(network.kind)
         if old == network:
             return resident.streamed == streamed
+        if network.is_large and any(isinstance(patch, Merge) for patch in (*old.patches, *network.patches)):
+            return False
         return not (resident.streamed or streamed or any(networks.compact_layers(one, dtype) for one in (old, network)))
 
     def _load(self, network: Network, streamed: tuple[str, ...]) -> nn.Module:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -55,20 +56,18 @@ class Controls:
             shown = module.pos_embed_input(of_rows(hint, rows))
             run = _without_text if module.context_embedder is None else _with_text
             outputs, repeats, count = run(module, denoiser, x, shown, time, told)
-            added = [
-                layer(one) * control.strength for layer, one in zip(module.controlnet_blocks, outputs, strict=True)
-            ]
-            for index in range(count):
-                sums[index : index + 1] = [added[index // repeats] + (sums[index] if index < len(sums) else 0)]
+            layers = zip(module.controlnet_blocks, outputs, strict=True)
+            added = [layer(output) * control.strength for layer, output in layers]
+            spread = [added[index // repeats] for index in range(count)]
+            sums = [old + new for old, new in zip_longest(sums, spread, fillvalue=x.new_zeros(()))]
         return sums
 
     def _hint(self, control: Control, height: int, width: int) -> Tensor:
         assert control.vae
         pixels = resize(control.image[..., :3].transpose(0, 3, 1, 2), 8 * width, 8 * height, "nearest-exact", crop=True)
         gain, offset = control.net.shading
-        latent = vae.encode(
-            self._residency, control.vae, (pixels * gain + offset).transpose(0, 2, 3, 1), lambda *_: None
-        )
+        shaded = (pixels * gain + offset).transpose(0, 2, 3, 1)
+        latent = vae.encode(self._residency, control.vae, shaded, lambda *_: None)
         if latent.samples.shape[1] != SD3.latent_channels:
             raise ModelError("the ControlNet needs SD3's VAE, and the one linked to it is another family's")
         reads_text = json.loads(control.net.network.config)["joint_attention_dim"]

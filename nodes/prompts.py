@@ -10,7 +10,7 @@ from latentloom.diffusion import prompt
 from latentloom.diffusion.values import Clip, Conditioning
 from latentloom.engine.context import Context
 from latentloom.engine.errors import BadValue
-from latentloom.engine.folders import Folders
+from latentloom.engine.folders import Folders, inside
 from latentloom.engine.inputs import Float, Int, TextNamingFiles
 from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
@@ -23,6 +23,8 @@ def embedding_finder(folders: Folders) -> Callable[[str], Path]:
 
     @cache
     def find(name: str) -> Path:
+        if (usual := inside(folders.root("embeddings"), f"{name}.safetensors")).is_file():  # spares listing them all
+            return usual
         wanted = "/" + name.replace("\\", "/")
         spellings = {str(file): (f"/{file}", f"/{file.with_suffix('')}") for file in files()}
         exact = [file for file, forms in spellings.items() if wanted in forms]

@@ -19,14 +19,14 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from latentloom import LatentloomError, Session
-from latentloom.diffusion import checkpoint, networks, streaming, text_files
+from latentloom.diffusion import checkpoint, networks, patching, streaming, text_files
 from latentloom.diffusion.compact import StreamedLinear
 from latentloom.diffusion.device import choose
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.key_names import sources_for
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.stored import Stored, taken
-from latentloom.diffusion.values import WeightsFile
+from latentloom.diffusion.values import Clip, WeightsFile
 from latentloom.nodes.catalogue import _diffusers_files
 
 Type = gguf.GGMLQuantizationType
@@ -245,3 +245,20 @@ def test_sd_in_separate_files(toolbox, tmp_path):
     whole = graph("sd3", steps=1, unet=("CheckpointLoaderSimple", {"ckpt_name": "xl.safetensors"}), **texts)
     session = Session(data=tmp_path, device="cpu", precision="fp32")
     assert np.array_equal(latent(session, apart), latent(session, whole))
+
+
+def test_changing_patches_in_place_leaves_no_trace(flow_models, files):
+    """In half precision they are merged into the weights."""
+    files["loras/changed"], _ = flow_standins.lora(flow_standins.z_image())
+    files["diffusion_models/other"] = flow_standins.filled(flow_standins.z_image(), "other")
+    model, other = (
+        checkpoint.describe_denoiser(flow_models / f"diffusion_models/{n}.safetensors") for n in ("z", "other")
+    )
+    with_low_rank, _ = patching.with_lora(
+        model, Clip(model.family, ()), WeightsFile.at(flow_models / "loras/changed.safetensors"), 1, 0
+    )
+    merged, used = patching.merged_models(model, other, {"": (0.5, 0.5)}), Residency(half := choose("cpu", "bf16"))
+    for one in (model, with_low_rank, merged, model):
+        got, fresh = (residency.module(one.network).state_dict() for residency in (used, Residency(half)))
+        assert got.keys() == fresh.keys()
+        assert all(torch.equal(got[name].to_dense(), fresh[name].to_dense()) for name in got)

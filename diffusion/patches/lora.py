@@ -47,10 +47,8 @@ def layers_in(file: WeightsFile) -> dict[str, Parts]:
     for key in read_shapes(file):
         if match := KEY.fullmatch(key):
             part = match["factor"] or match["magnitude"] or match["other"]
-            layer = re.sub(r"(attn[12][._]to_out)$", r"\1.0", match["layer"].replace(".processor", "")).replace(
-                ".", "_"
-            )
-            layers.setdefault(layer, {})[{"A": "down", "B": "up"}.get(part, part)] = key
+            dotted = re.sub(r"(attn[12][._]to_out)$", r"\1.0", match["layer"].replace(".processor", ""))
+            layers.setdefault(dotted.replace(".", "_"), {})[{"A": "down", "B": "up"}.get(part, part)] = key
         elif not key.startswith(BUNDLED_EMBEDDING):
             strays.append(key)
     if not layers:
