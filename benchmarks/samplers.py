@@ -28,6 +28,7 @@ class Denoiser:
         self.unet, self.calls = UNet2DModel.from_pretrained(MODEL), 0
         signal = DDPMScheduler.from_pretrained(MODEL).alphas_cumprod
         self.log_sigmas = ((1 - signal) / signal).log().numpy() / 2
+        self.levels = Continuous(math.exp(self.log_sigmas[0]), 14.6)  # Stable Diffusion's highest sigma
 
     def __call__(self, x: Tensor, sigma: float) -> Tensor:
         self.calls += 1
@@ -38,10 +39,9 @@ class Denoiser:
 @torch.inference_mode()
 def main() -> None:
     denoise, noise = Denoiser(), torch.randn(PICTURES, 3, 32, 32, generator=torch.manual_seed(0))
-    levels = Continuous(math.exp(denoise.log_sigmas[0]), 14.6)  # Stable Diffusion's highest sigma
 
     def sample(name: str, steps: int) -> Tensor:
-        sigmas, denoise.calls = sigmas_for("karras", levels, steps, 1, SAMPLERS[name].skips_lowest_sigma), 0
+        sigmas, denoise.calls = sigmas_for("karras", denoise.levels, steps, 1, SAMPLERS[name].skips_lowest_sigma), 0
         return [*SAMPLERS[name].run(denoise, noise * math.hypot(sigmas[0], 1), sigmas, None)][-1]
 
     exact = sample("dpmpp_2m", 200)
