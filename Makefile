@@ -34,7 +34,7 @@ kernel-tests: $(VENV)/installed
 gpu: export LATENTLOOM_TUNED_CUDA = 1
 gpu: $(VENV)/installed
 	$(BIN)/python -c 'import torch; torch.cuda.init()'
-	$(BIN)/pytest tests/test_gpu.py tests/test_triton.py
+	$(BIN)/pytest tests/test_gpu.py tests/test_flow_gpu.py tests/test_triton.py
 	$(BIN)/python tests/full_size.py build/models standin-sd15.safetensors standin-sdxl.safetensors
 	$(ON_A_GPU) build/models/checkpoints/standin-sd15.safetensors --size 512 --steps 50
 	$(ON_A_GPU) build/models/checkpoints/standin-sdxl.safetensors --size 1024 --steps 30

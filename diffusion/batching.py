@@ -18,7 +18,8 @@ def likeness(run: Sampling) -> Hashable | None:
     if run.latent.noise_mask is not None or not all(map(_is_plain, cues)):
         return None
     prompts = tuple(tuple((cue.context.shape, _rest(cue)) for cue in prompt.cues) for prompt in run.guider.prompts)
-    return replace(run.guider, prompts=()), prompts, run.sampler, run.sigmas, run.latent.samples.shape
+    canvas = run.latent.samples.shape, bool(run.latent.samples.any())  # a blank one is scaled in a way of its own
+    return replace(run.guider, prompts=()), prompts, run.sampler, run.sigmas, canvas
 
 
 def joined(runs: Sequence[Sampling]) -> tuple[Guider, Latent]:

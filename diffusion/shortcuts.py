@@ -5,6 +5,7 @@ That is DeepCache (Ma et al. 2023), except that the features are carried forward
 
 import math
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import replace
 
 import torch
@@ -37,6 +38,19 @@ class Forecast:
 
     def learn(self, x: Tensor, deep: Tensor) -> None:
         self._known.append((x.float(), deep))
+
+
+class Forecasts:
+    """One for each batch. A batch that sat out a step, as while a timed ControlNet was on, starts afresh."""
+
+    def __init__(self, deep_every: int) -> None:
+        self._deep_every, self._timestep = deep_every, math.nan
+        self._earlier, self._present = dict[Hashable, Forecast](), dict[Hashable, Forecast]()
+
+    def of(self, batch: Hashable, timestep: float) -> Forecast:
+        if timestep != self._timestep:
+            self._timestep, self._earlier, self._present = timestep, self._present, {}
+        return self._present.setdefault(batch, self._earlier.get(batch) or Forecast(self._deep_every))
 
 
 def shortened(run: Sampling) -> Sampling:

@@ -10,7 +10,7 @@ from latentloom.diffusion.fused.blocks import for_each_row
 from latentloom.diffusion.fused.unet import Conditioned, Prompts, Steering
 from latentloom.diffusion.passes import Row, of_rows
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.shortcuts import Forecast
+from latentloom.diffusion.shortcuts import Forecasts
 from latentloom.diffusion.text import stacked
 from latentloom.diffusion.values import Control, Model
 
@@ -23,12 +23,14 @@ class UnetPasses:
         self.model, self.device = model, residency.device
         self.unet, self.hints = residency.module(model.network), Hints(residency)
         self._prompts, self._room = dict[Hashable, Prompts](), self.device.memory * SHARE_OF_MEMORY
-        self._forecasts: dict[Hashable, Forecast] = {}
+        self._forecasts = Forecasts(model.shortcuts.deep_every) if model.shortcuts else None
 
     def __call__(self, x: Tensor, timestep: float, rows: Sequence[Row], controls: Sequence[Control]) -> Tensor:
         references = [row.own(row.part.reference) for row in rows if row.part.reference is not None]
         distinct = rows if references else rows[: len(rows) // _copies(rows)]
-        x, forecast = x[: len(distinct)].permute(0, 2, 3, 1), self._forecast(rows, controls)
+        x = x[: len(distinct)].permute(0, 2, 3, 1)
+        batch = (*(row.identity for row in rows), *(control.identity for control in controls))
+        forecast = self._forecasts.of(batch, timestep) if self._forecasts else None
         guess = forecast.guess(x) if forecast else None
         sums: dict[str, list[Tensor]] = {"controlnet": [], "adapter": []}
         for control in controls:
@@ -43,12 +45,6 @@ class UnetPasses:
         if forecast and guess is None:
             forecast.learn(x, deep)
         return output.permute(0, 3, 1, 2)
-
-    def _forecast(self, rows: Sequence[Row], controls: Sequence[Control]) -> Forecast | None:
-        if not self.model.shortcuts:
-            return None
-        batch = (*(row.identity for row in rows), *(control.identity for control in controls))
-        return self._forecasts.setdefault(batch, Forecast(self.model.shortcuts.deep_every))
 
     def _read(self, network: Conditioned, rows: Sequence[Row]) -> Prompts:
         if prompts := self._prompts.get(key := (network, *(row.identity for row in rows))):

@@ -35,7 +35,8 @@ def run_in_batch(leader: Member, upcoming: Callable[[], Iterable[Plan]]) -> Any:
     start = time.perf_counter()
     own, *theirs = leader.task.run([other.task for other in others])
     for other, value in zip(others, theirs, strict=True):
-        other.run.keep(other.step, value, time.perf_counter() - start)
+        with suppress(NodeFailed):
+            other.run.keep(other.step, value, time.perf_counter() - start)
     return own
 
 

@@ -1,11 +1,17 @@
 """Jobs sampled together. A CPU gains nothing from that, so these tests pretend that it does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import SMALL, TXT2IMG
 from PIL import Image
+from test_gpu import job
 
+from latentloom.diffusion import sampling
+from latentloom.diffusion.batching import likeness
 from latentloom.diffusion.device import Device
+from latentloom.diffusion.values import Latent
 from latentloom.engine.events import NodeStarted
 from latentloom.engine.outputs import path_of
 
@@ -18,7 +24,7 @@ def batching_pays(monkeypatch):
 
 def run_in_turn(session, jobs, looks_ahead=True):
     """Each job's pictures, and the numbers of those that had to sample."""
-    programs, executor = [session.validate(TXT2IMG, SMALL | job) for job in jobs], session.executor
+    programs, executor = [session.validate(TXT2IMG, SMALL | inputs) for inputs in jobs], session.executor
     pictures, sampled = [], []
     for index, program in enumerate(programs):
         events, later = [], programs[index + 1 :] * looks_ahead
@@ -40,7 +46,7 @@ def run_in_turn(session, jobs, looks_ahead=True):
     ],
 )
 def test_each_job_keeps_its_own_noise_and_prompts(studio, shared):
-    jobs = [shared | job for job in ({"seed": 1}, {"seed": 2}, {"seed": 2, "prompt": "a boat", "negative": "fog"})]
+    jobs = [shared | own for own in ({"seed": 1}, {"seed": 2}, {"seed": 2, "prompt": "a boat", "negative": "fog"})]
     together, sampled = run_in_turn(studio, jobs)
     studio.executor.cache.memory.clear()
     studio.executor.cache.disk.clear()
@@ -63,3 +69,24 @@ def test_a_batch_is_no_larger_than_pays(studio):
 
 def test_adaptive_steps_are_not_shared(studio):
     assert run_in_turn(studio, [{"seed": seed, "sampler": "dpm_adaptive", "steps": 1} for seed in (1, 2)])[1] == [0, 1]
+
+
+def test_a_job_that_overflows_fails_alone(studio, monkeypatch):
+    sample = sampling.sample
+
+    def spoiled(residency, runs, on_step):
+        results = sample(residency, runs, on_step)
+        return [
+            (Latent(np.full(1, np.nan)),) * 2 if run.noise.seed == 2 else own
+            for run, own in zip(runs, results, strict=True)
+        ]
+
+    monkeypatch.setattr(sampling, "sample", spoiled)
+    swept = studio.sweep(TXT2IMG, {"seed": [1, 2, 3]}, **SMALL)
+    assert [cell.error is None for cell in swept.cells] == [True, False, True]
+
+
+def test_a_blank_latent_shares_no_batch_with_a_picture(toolbox):
+    blank = job(toolbox)
+    assert likeness(blank) == likeness(job(toolbox, seed=2))
+    assert likeness(blank) != likeness(replace(blank, latent=Latent(blank.latent.samples + 1)))

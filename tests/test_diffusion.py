@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from diffusers import EulerDiscreteScheduler
+from diffusers import EulerDiscreteScheduler, UNet2DConditionModel
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
 from latentloom.diffusion.cpu import attention, packed, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser
+from latentloom.diffusion.fused.kernels import Kernels
 from latentloom.diffusion.fused.unet import Steering
 from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.tokenizer import END, START, token_ids
-from latentloom.diffusion.values import Conditioning, Cue, Guider, Latent, Training
+from latentloom.diffusion.values import Conditioning, Cue, Guider, Latent, ModelError, Training
 
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
 LEVELS = levels_of(Training())
@@ -143,3 +144,25 @@ def test_any_brackets_keep_every_word(written):
         return [letter for letter in words if letter.isalpha()]
 
     assert letters("".join(span.text for span in prompt.parse(written))) == letters(written)
+
+
+LEVELS_OF_THREE = {"block_out_channels": (32, 64, 64), "cross_attention_dim": 16, "layers_per_block": 1}
+LEVELS_OF_THREE |= {f"{side}_block_types": (f"CrossAttn{side.title()}Block2D",) * 3 for side in ("down", "up")}
+
+
+@pytest.mark.parametrize("middle", [None, "UNetMidBlock2D", "UNetMidBlock2DCrossAttn"])
+@pytest.mark.parametrize("last_side", [2, 4])
+@torch.inference_mode()
+def test_distilled_unets_take_an_adapters_features_as_in_diffusers(middle, last_side):
+    plain = UNet2DConditionModel(**LEVELS_OF_THREE, mid_block_type=middle).eval()
+    x, context = torch.randn(2, 4, 16, 16), torch.randn(2, 5, 16)
+    features = [torch.randn(2, width, side, side) for width, side in ((32, 16), (64, 8), (64, 4), (64, last_side))]
+    expected = plain(x, 500, context, down_intrablock_additional_residuals=list(features)).sample
+    unet, steering = tuning.fused(plain, Kernels()), Steering(features=[one.permute(0, 2, 3, 1) for one in features])
+    got, _ = unet(x.permute(0, 2, 3, 1), 500, unet.read(context, {}), steering, None)
+    assert relative_error(got.permute(0, 3, 1, 2), expected) < 1e-5
+
+
+def test_an_option_that_the_passes_lack_is_refused():
+    with pytest.raises(ModelError, match="resnet_time_scale_shift=scale_shift"):
+        tuning.fused(UNet2DConditionModel(**LEVELS_OF_THREE, resnet_time_scale_shift="scale_shift"), Kernels())

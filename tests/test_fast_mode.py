@@ -6,7 +6,7 @@ from test_toolbox import template, with_nodes
 
 import latentloom
 from latentloom.diffusion.fused.unet import Conditioned
-from latentloom.diffusion.shortcuts import Forecast
+from latentloom.diffusion.shortcuts import Forecast, Forecasts
 
 
 @pytest.fixture
@@ -68,3 +68,11 @@ def test_a_controlnet_skips_its_deep_layers_too(hurried, descents, tmp_path):
     inputs = {"checkpoint": "tiny.safetensors", "controlnet": "control.safetensors", "width": 64, "height": 64}
     hurried.run(template("controlnet"), **inputs, image=hint, steps=4)
     assert descents.count("ControlNet") == 2
+
+
+def test_a_batch_that_sat_out_a_step_guesses_nothing_from_before():
+    forecasts = Forecasts(3)
+    first = forecasts.of("plain", 900)
+    assert forecasts.of("plain", 800) is forecasts.of("plain", 800) is first
+    forecasts.of("steered", 700)
+    assert forecasts.of("plain", 600) is not first

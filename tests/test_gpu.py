@@ -37,9 +37,11 @@ DICE = np.random.default_rng(0)
 PIXELS = DICE.random((1, 72, 88, 3), np.float32)
 
 
-@pytest.fixture(autouse=True)
-def tuned(monkeypatch):
-    monkeypatch.setenv("LATENTLOOM_TUNED_CUDA", "1")
+@pytest.fixture(autouse=True, scope="module", params=["0", "1"], ids=["default", "tuned"])
+def each_path(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LATENTLOOM_TUNED_CUDA", request.param)
+        yield
 
 
 def on(name, precision="fp16"):
@@ -83,9 +85,8 @@ def test_a_gpu_samples_what_a_cpu_does(toolbox, feature, precision):
     assert relative_error(sampled(on("cuda", precision), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES[precision]
 
 
-@pytest.mark.parametrize("lacking", ["has_triton", "is_tuned_gpu"])
-def test_the_plainer_paths_work_too(toolbox, monkeypatch, lacking):
-    monkeypatch.setattr(tuning, lacking, lambda target: False)
+def test_it_works_without_triton(toolbox, monkeypatch):
+    monkeypatch.setattr(tuning, "has_triton", lambda target: False)
     run = job(toolbox, control=True)
     assert relative_error(sampled(on("cuda"), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES["fp16"]
 
@@ -166,7 +167,7 @@ def repeats_on_a_gpu(case):
 
 
 @pytest.fixture(scope="module")
-def full_size(tmp_path_factory):
+def full_size(tmp_path_factory, each_path):
     shutil.copytree(PARITY / "inputs", (data := tmp_path_factory.mktemp("gpu")) / "input")
     sessions = {name: latentloom.Session(data=data, device="cuda", precision=name) for name in ("fp32", "fp16")}
     yield sessions

@@ -93,9 +93,11 @@ class Conditioned(Fused):
                 yield (x := _plus(x, feature) if stage is stages[-1] and not is_late else x)
             if halving:
                 yield (x := _plus(self.kernels.convolved(halving[0].conv, x), feature if is_late else None))
-        for stage in _stages(getattr(self, "mid_block", None)):
+        for stage in (middle := _stages(getattr(self, "mid_block", None))):
             x = self.stage(*stage, x, signals)
-        yield _plus(x, features[-1]) if len(features) > len(self.down_blocks) else x
+        # A distilled UNet that lacks the middle or the last level has no place for the last feature.
+        has_own = middle and len(features) > len(self.down_blocks) and features[-1].shape[1:] == x.shape[1:]
+        yield _plus(x, features[-1]) if has_own else x
 
 
 class ControlNet(Conditioned):
