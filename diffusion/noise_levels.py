@@ -96,14 +96,17 @@ class Flow(NoiseLevels):
     is_flow = True
 
     def __init__(self, training: Training) -> None:
-        self._shift, count = training.shift, training.flow_levels
-        super().__init__(torch.tensor([self._at_share(level / count) for level in range(1, count + 1)]))
+        self._shift = shift = training.shift
+        times = torch.arange(1, training.flow_levels + 1) / training.flow_levels
+        # FLUX's longer table rounds as its own form of the equation does. A Brownian path changes with the last bits.
+        sigmas = shifted(shift, times) if len(times) == TIMESTEPS else shift / (shift + (1 / times - 1))
+        super().__init__(sigmas.clamp(max=1))
 
     def timestep(self, sigma: float) -> float:
         return TIMESTEPS * sigma
 
     def at_timesteps(self, timesteps: Tensor | Sequence[float]) -> list[float]:
-        return [shifted(self._shift, time / TIMESTEPS) for time in torch.as_tensor(timesteps).tolist()]
+        return shifted(self._shift, torch.as_tensor(timesteps) / TIMESTEPS).clamp(max=1).tolist()
 
     def _at_share(self, share: float) -> float:
         return shifted(self._shift, share)

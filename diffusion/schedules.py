@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from latentloom.diffusion.noise_levels import NoiseLevels
+
+Time = TypeVar("Time", float, "Tensor")
 
 LONGEST_SCHEDULE = 1_000_000
 # Sabour et al. 2024, "Align Your Steps": the best eleven levels found for each family.
@@ -94,15 +98,15 @@ def aligned(levels: Sequence[float], steps: int, denoise: float) -> list[float]:
     return [*np.exp(logs[steps - round(steps * denoise) : -1]).tolist(), 0.0]
 
 
-def shifted(shift: float, time: float) -> float:
-    return shift * time / (shift * time + (1 - time))
+def shifted(shift: float, time: Time) -> Time:
+    return shift * time / (1 + (shift - 1) * time)
 
 
 def flux2(steps: int, tokens: int) -> list[float]:
     """Black Forest Labs' fit of the best shift: a line in the tokens for 10 steps and one for 200, and between them."""
     few, many = 8.73809524e-05 * tokens + 1.89833333, 0.00016927 * tokens + 0.45666666
     exponent = many if tokens > 4300 else many + (many - few) * (steps - 200) / 190
-    return [shifted(math.exp(exponent), 1 - step / steps) for step in range(steps + 1)]
+    return [min(1, shifted(math.exp(exponent), 1 - step / steps)) for step in range(steps + 1)]
 
 
 def turbo(levels: NoiseLevels, steps: int, denoise: float) -> list[float]:
