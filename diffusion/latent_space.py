@@ -1,5 +1,6 @@
 """Between the VAE's latents and those that a denoiser was trained on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +43,12 @@ def checked(model: Model, samples: Array) -> Array:
         advice = "encode it with that family's VAE"
         raise ModelError(f"{model.label} takes {taken} channels, but the latent has {samples.shape[1]}; {advice}")
     return samples
+
+
+def area(shape: Sequence[int]) -> int:
+    """Of one latent, in places of 8×8 pixels, by which memory and time go."""
+    channels, height, width = shape[-3:]
+    return height * width * (factor_of(channels) // 8) ** 2
 
 
 def factor_of(channels: int) -> int:

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from latentloom.diffusion.families import FAMILIES
+from latentloom.diffusion.latent_space import area
 from latentloom.diffusion.noise_levels import NoiseLevels
 from latentloom.diffusion.passes import Passes, Placed, Row
 from latentloom.diffusion.regions import Region
@@ -78,8 +78,7 @@ class Predictor:
         timestep = self.levels.timestep(sigma)
         into, skip, out = _coefficients(self.model.training.prediction, sigma, timestep)
         rows = [Row(part, picture) for part in group for picture in range(len(x))]
-        area = noisy.shape[-2] * noisy.shape[-1] * (FAMILIES[self.model.family].latent_factor // 8) ** 2
-        limit, kind = self.device.batch_limit(area), self.model.network.kind
+        limit, kind = self.device.batch_limit(area(noisy.shape)), self.model.network.kind
         outputs = [
             self.passes(self.device.place(latents * into, kind), timestep, rows[index * limit :][:limit], controls)
             for index, latents in enumerate(noisy.flatten(0, 1).split(limit))

@@ -15,6 +15,7 @@ from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.values import Merge, Network
 
 SHARE_OF_MEMORY = 0.6
+SHARE_WITH_WORK = 0.85  # for the weights and the largest activations together
 
 
 class Resident(NamedTuple):
@@ -68,6 +69,11 @@ class Residency:
         self._shrink_to(self.budget - resident.size)
         self._loaded[key] = resident
         return resident.module
+
+    def make_room(self, work: int) -> None:
+        """For so many bytes of activations in the module that was asked for last. Others leave if they must."""
+        latest = next(reversed(self._loaded.values()))
+        self._shrink_to(max(latest.size, int(self.device.memory * SHARE_WITH_WORK) - work))
 
     def clear(self) -> None:
         self._shrink_to(0)

@@ -56,7 +56,7 @@ def sample(residency: Residency, runs: Sequence[Sampling], on_step: OnStep) -> l
     def preview() -> Array:
         return previews.preview(FAMILIES[model.family], denoiser.latest[0].cpu().numpy())
 
-    options, total = {} if sampler.eta is None else {"eta": sampler.eta}, len(sigmas) - 1
+    options, total = sampler.options, len(sigmas) - 1
     on_step(0, total, None)
     denoiser.latest = x
     sources = [

@@ -78,6 +78,5 @@ def _adds_noise(run: Sampling) -> bool:
         draws.append(span)
         return nothing
 
-    options = {} if run.sampler.eta is None else {"eta": run.sampler.eta}
-    list(SAMPLERS[run.sampler.name].run(Idle(), nothing, (2, 1, 0.5), noise, **options))
+    list(SAMPLERS[run.sampler.name].run(Idle(), nothing, (2, 1, 0.5), noise, **run.sampler.options))
     return bool(draws) and len(run.sigmas.levels) > 1

@@ -41,7 +41,7 @@ def decode(
         raise ModelError(f"the latent has {channels} channels, but the VAE takes {_channels(module)}")
     factor = factor_of(channels)
     tile, overlap = tiles or (side := _tile(residency, height * factor, width * factor), side // 8)
-    apply = _on_device(residency, lambda x: _shades(_decoded(module, x)))
+    apply = _on_device(residency, lambda x: _shades(_decoded(module, x)), factor)
     decoded = tiled(apply, latent.samples, tile // factor, overlap // factor, on_progress)
     return decoded.clip(0, 1, out=decoded).transpose(0, 2, 3, 1)
 
@@ -77,7 +77,7 @@ def _shades(decoded: Tensor) -> Tensor:
 
 def _tile(residency: Residency, height: int, width: int) -> int:
     """By the device's whole memory, not by what is free now, so that the same job always gives the same pixels."""
-    pixels = residency.device.memory * SHARE_OF_MEMORY / (NUMBERS_PER_PIXEL * residency.device.dtype("vae").itemsize)
+    pixels = residency.device.memory * SHARE_OF_MEMORY / _bytes_per_pixel(residency)
     if height * width <= pixels:
         return max(height, width)
     return max(64, min(LARGEST_AUTOMATIC_TILE, math.isqrt(int(pixels)) // 64 * 64))
@@ -89,5 +89,15 @@ def _module(residency: Residency, vae: Vae) -> Any:
     return residency.module(vae.network)
 
 
-def _on_device(residency: Residency, apply: Callable[[Tensor], Tensor]) -> Callable[[Array], Array]:
-    return lambda piece: apply(residency.device.place(piece, "vae")).float().cpu().numpy()
+def _on_device(residency: Residency, apply: Callable[[Tensor], Tensor], factor: int = 1) -> Callable[[Array], Array]:
+    """`factor` is how many pixels a place of the input stands for, along a side."""
+
+    def run(piece: Array) -> Array:
+        residency.make_room(piece[:, 0].size * factor**2 * _bytes_per_pixel(residency))
+        return apply(residency.device.place(piece, "vae")).float().cpu().numpy()
+
+    return run
+
+
+def _bytes_per_pixel(residency: Residency) -> int:
+    return NUMBERS_PER_PIXEL * residency.device.dtype("vae").itemsize

@@ -205,6 +205,10 @@ class Sampler:
     name: str
     eta: float | None = None
 
+    @property
+    def options(self) -> dict[str, float]:
+        return {} if self.eta is None else {"eta": self.eta}
+
 
 @dataclass(frozen=True)
 class Sigmas:

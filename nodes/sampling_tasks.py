@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from latentloom.diffusion.batching import likeness
+from latentloom.diffusion.latent_space import area
 from latentloom.diffusion.values import Array, Latent, Sampling, Shortcuts
 from latentloom.engine import pictures
 from latentloom.engine.context import Context
@@ -49,7 +50,7 @@ class SamplingTask(Task[T]):
 
     @property
     def room(self) -> int:
-        pixels = self.wanted.latent.samples[:, 0].size
+        pixels = len(samples := self.wanted.latent.samples) * area(samples.shape)
         return min(self.runtime.batch, self.runtime.device.runs_at_once(pixels)) - 1 if self.likeness else 0
 
     def run(self, others: Sequence[Self]) -> list[T]:

@@ -19,14 +19,15 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from latentloom import LatentloomError, Session
-from latentloom.diffusion import checkpoint, networks, patching, streaming, text_files
+from latentloom.diffusion import checkpoint, networks, patching, streaming, text_files, vae
 from latentloom.diffusion.compact import StreamedLinear
 from latentloom.diffusion.device import choose
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.key_names import sources_for
+from latentloom.diffusion.latent_space import area
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.stored import Stored, taken
-from latentloom.diffusion.values import Clip, WeightsFile
+from latentloom.diffusion.values import Clip, Latent, WeightsFile
 from latentloom.nodes.catalogue import _diffusers_files
 
 Type = gguf.GGMLQuantizationType
@@ -262,3 +263,18 @@ def test_changing_patches_in_place_leaves_no_trace(flow_models, files):
         got, fresh = (residency.module(one.network).state_dict() for residency in (used, Residency(half)))
         assert got.keys() == fresh.keys()
         assert all(torch.equal(got[name].to_dense(), fresh[name].to_dense()) for name in got)
+
+
+def test_the_denoiser_leaves_only_for_a_decoding_that_needs_its_room(flow_models, monkeypatch):
+    monkeypatch.setattr(type(CPU), "memory", 48_000_000)
+    model = checkpoint.describe_denoiser(flow_models / "diffusion_models/z.safetensors")
+    coder = checkpoint.describe_vae(WeightsFile.at(flow_models / "vae/ae.safetensors"))
+    residency = Residency(CPU, CPU.memory)
+    residency.module(model.network)
+    for side, stays in ((2, True), (9, False)):
+        vae.decode(residency, coder, Latent(np.zeros((1, 16, side, side), np.float32)), print)
+        assert (residency.used > model.network.file.path.stat().st_size) == stays
+
+
+def test_a_picture_has_the_same_area_in_every_family():
+    assert area((2, 128, 64, 64)) == area((16, 128, 128)) == area((1, 4, 128, 128)) == 128 * 128

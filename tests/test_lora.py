@@ -143,3 +143,16 @@ def test_a_lora_of_another_family_is_refused_before_anything_slow(studio, tmp_pa
 def test_no_weight_of_a_lora_is_passed_over(studio, tmp_path, more, words):
     with pytest.raises(LatentloomError, match=words):
         painted(studio, standins.write(standins.tiny("lora") | more, tmp_path / "odd.safetensors"))
+
+
+def test_a_convolution_in_a_channels_last_pickle_is_patched(toolbox, tiny_weights, tmp_path):
+    tensors = {key: torch.tensor(value) for key, value in tiny_weights.items()}
+    turned = {key: one.to(memory_format=torch.channels_last) for key, one in tensors.items() if one.ndim == 4}
+    torch.save(tensors | turned, tmp_path / "turned.ckpt")
+    model, clip, _ = checkpoint.describe(tmp_path / "turned.ckpt")
+    with networks.weights_of(model.network) as weight:
+        before = weight(f"{CONV}.weight").float()
+    factors = {"up": torch.ones(len(before), 1, 1, 1), "down": torch.ones(1, *before.shape[1:])}
+    save_file({f"{CONV}.lora_{part}.weight": one for part, one in factors.items()}, path := tmp_path / "a.safetensors")
+    with networks.weights_of(patching.with_lora(model, clip, WeightsFile.at(path), 1, 1)[0].network) as weight:
+        assert torch.allclose(weight(f"{CONV}.weight"), before + 1)

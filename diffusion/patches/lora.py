@@ -145,7 +145,7 @@ class Applying:
 
     def __call__(self, name: str, weight: Tensor) -> Tensor:
         for parts, source in self._parts(name):
-            weight = weight.float()
+            weight = weight.float().contiguous()
             if _is_usual(parts):  # in place and in one pass
                 up, scale = taken(parts["up"], source.rows), self.patch.strength * _scale(parts, len(parts["down"]))
                 weight.view(len(weight), -1).addmm_(up.flatten(1), parts["down"].flatten(1), alpha=scale)
