@@ -85,5 +85,5 @@ def _explain(session: Session, program: Program) -> None:
 
 
 def _mention_downloads(programs: Iterable[Program]) -> None:
-    for path in dict.fromkeys(download.path for program in programs for download in program.downloads):
-        print(f"{path.name} is not here yet; a run downloads it to {path.parent}", file=sys.stderr)
+    for path, terms in {one.path: one.terms for program in programs for one in program.downloads}.items():
+        print(f"{terms} is not here yet; a run downloads it to {path.parent}", file=sys.stderr)

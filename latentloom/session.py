@@ -132,10 +132,7 @@ class Session:
 
     def model(self, folder: str, name: str) -> Path:
         """Where a model is, after downloading it if need be."""
-        here = wiring.make_owners_folders(self.settings)
-        if not (path := here.find(folder, name)).exists():
-            here.downloads[path].fetch()
-        return path
+        return wiring.make_owners_folders(self.settings).fetched(folder, name)
 
     @cached_property
     def _delegate(self) -> "Delegate":
