@@ -1,6 +1,6 @@
 """Time one denoising step of each flow family, in Latentloom and in diffusers at the same precision.
 
-    python benchmarks/flow_step.py [--size 512] [--repeats 2] [--device auto] [--precision auto] [--only NAME ...]
+    python benchmarks/flow_step.py [--size 512] [--repeats 3] [--device auto] [--precision auto] [--only NAME ...]
 
 The models are stand-ins of the real width, with three blocks. The two contenders take turns, with the same weights and
 inputs, and each one's best time counts. `--processor-time` is for a busy machine.
@@ -104,7 +104,7 @@ def compare(name: str, job: argparse.Namespace, device: Device, folder: Path) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", type=int, default=512)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)

@@ -35,8 +35,8 @@ def _product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
     bias = None if bias is None else bias.to(x.dtype)
     if not x.is_cpu:
         return functional.linear(x, weight.expanded(x.dtype), bias)
-    if strassen.pays(x):
-        result = strassen.linear(x, weight.expanded(x.dtype))
+    if strassen.pays(x, len(weight.data)):
+        result = strassen.linear(x, weight)
     else:  # piece by piece, so that the expanded weights never leave the processor's cache
         pieces = weight.pieces(max(ROWS_THAT_FIT_A_CACHE, x.shape[:-1].numel()))
         result = torch.cat([functional.linear(x, piece.expanded(x.dtype)) for piece in pieces], -1)

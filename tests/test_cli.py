@@ -32,6 +32,11 @@ def cli(tmp_path, models, capsys, monkeypatch):
     return call
 
 
+def test_a_download_is_announced_with_its_size_and_licence(tmp_path, capsys):
+    assert main(["validate", str(ROOT / "workflows" / "z-image-turbo.json"), "--data", str(tmp_path)]) == 0
+    assert "(335 MB, licence: Apache-2.0) is not here yet" in capsys.readouterr().err
+
+
 def test_run_prints_the_saved_files(cli, tmp_path):
     printed = cli(
         "run", TXT2IMG, *SETS, "--set", "prompt=a=b", "--set", "KSampler.seed=7", "--output", tmp_path / "out"

@@ -21,6 +21,7 @@ from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.patch_tokens import latent_of, padded, tokens_of
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import SCHEDULES, flux2, sigmas_for
+from latentloom.diffusion.stored import Stored
 from latentloom.diffusion.transformer_pass import Stack
 from latentloom.diffusion.values import Training
 from latentloom.nodes.catalogue import CATALOGUE
@@ -83,14 +84,13 @@ def test_a_latent_comes_back_from_its_tokens(height, width, patch, channels_last
     assert torch.equal(latent_of(tokens, size, patch, channels_last)[..., :height, :width], x)
 
 
-@given(*[st.integers(1, 6).map(lambda n: 4 * n + (n == 5))] * 3)
+@given(*[st.integers(1, 6).map(lambda n: 2 * n)] * 3)
 def test_strassens_product_is_the_usual_one(rows, inner, outer):
     generator = torch.Generator().manual_seed(0)
     x, weight = (torch.randn(shape, generator=generator) for shape in ((2, rows, inner), (outer, inner)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strassen, "LEAST_ROWS", 4)
-        patch.setattr(strassen, "LEAST_WIDTH", 4)
-        assert relative_error(strassen.linear(x, weight), x @ weight.T) < 1e-5
+        patch.setattr(strassen, "ROWS_PER_PIECE", 4)
+        assert relative_error(strassen.linear(x, Stored(weight)), x @ weight.T) < 1e-5
 
 
 def test_later_blocks_are_skipped_only_while_the_first_does_much_the_same():
