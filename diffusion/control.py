@@ -8,7 +8,12 @@ from torch import Tensor
 
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.resizing import resize
-from latentloom.diffusion.values import Control
+from latentloom.diffusion.values import Array, Control
+
+
+def fitted_hint(control: Control, width: int, height: int) -> Array:
+    """Its picture at this size in pixels, as batch × RGB × height × width."""
+    return resize(control.image[..., :3].transpose(0, 3, 1, 2), width, height, "nearest-exact", crop=True)
 
 
 class Hints:
@@ -23,7 +28,7 @@ class Hints:
             module, is_adapter = self._residency.module(network), network.kind == "adapter"
             step = module.config.downscale_factor if is_adapter else 8
             rows, columns = (math.ceil(8 * side / step) * step for side in (height, width))
-            hint = resize(control.image[..., :3].transpose(0, 3, 1, 2), columns, rows, "nearest-exact", crop=True)
+            hint = fitted_hint(control, columns, rows)
             if is_adapter and module.config.in_channels == 1:
                 hint = hint.mean(1, keepdims=True)
             placed = self._residency.device.place(hint, network.kind)

@@ -76,12 +76,12 @@ def read_shapes(file: WeightsFile) -> Shapes:
 
 @lru_cache(maxsize=64)
 def read_entries(file: WeightsFile) -> Mapping[str, Entry]:
-    path = file.path
-    if format_of(path) == "pickle":
+    kind = format_of(path := file.path)
+    if kind == "pickle":
         from latentloom.diffusion.pickles import load_tensors
 
         return {key: Entry(tuple(one.shape), one.itemsize, path) for key, one in load_tensors(path).items()}
-    if format_of(path) == "gguf":
+    if kind == "gguf":
         from latentloom.diffusion.gguf_files import listing
 
         return {key: Entry(one.shape, one.size / math.prod(one.shape), path) for key, one in listing(file).items()}

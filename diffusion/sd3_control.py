@@ -12,13 +12,13 @@ from diffusers.models.embeddings import get_2d_sincos_pos_embed_from_grid
 from torch import Tensor
 
 from latentloom.diffusion import vae
+from latentloom.diffusion.control import fitted_hint
 from latentloom.diffusion.families.sd3 import SD3, widened
 from latentloom.diffusion.families.transformer import Told
 from latentloom.diffusion.passes import Row, of_rows
 from latentloom.diffusion.patch_tokens import padded
 from latentloom.diffusion.regions import Region
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.resizing import resize
 from latentloom.diffusion.values import Control, Model, ModelError
 
 PATCH = 2
@@ -64,7 +64,7 @@ class Controls:
 
     def _hint(self, control: Control, height: int, width: int) -> Tensor:
         assert control.vae
-        pixels = resize(control.image[..., :3].transpose(0, 3, 1, 2), 8 * width, 8 * height, "nearest-exact", crop=True)
+        pixels = fitted_hint(control, 8 * width, 8 * height)
         gain, offset = control.net.shading
         shaded = (pixels * gain + offset).transpose(0, 2, 3, 1)
         latent = vae.encode(self._residency, control.vae, shaded, lambda *_: None)

@@ -14,8 +14,6 @@ from latentloom.engine.keys import compute_keys
 from latentloom.engine.node import Service, Task
 from latentloom.engine.validation import Program, Step
 
-__all__ = ["Executor", "Plan"]
-
 
 @dataclass(frozen=True)
 class Executor:
@@ -53,21 +51,6 @@ class Executor:
             download.fetch()
         return self.plan(program)
 
-    def run(
-        self,
-        plan: Plan,
-        listener: Listener = lambda event: None,
-        is_cancelled: Callable[[], bool] = lambda: False,
-        extra_metadata: Mapping[str, object] | None = None,
-        upcoming: Callable[[], Iterable[Plan]] = tuple,
-    ) -> dict[str, Saved]:
-        """The files written, by output node. A plan runs once.
-
-        `upcoming` gives the plans of the jobs that follow. Where it pays, their tasks are run in one batch with ours,
-        and they find the results in the cache.
-        """
-        return self.start(plan, listener, is_cancelled, extra_metadata, upcoming)()
-
     def start(
         self,
         plan: Plan,
@@ -76,7 +59,12 @@ class Executor:
         extra_metadata: Mapping[str, object] | None = None,
         upcoming: Callable[[], Iterable[Plan]] = tuple,
     ) -> Callable[[], dict[str, Saved]]:
-        """Run all but the last steps that only write files. Any thread may call what it returns, to finish."""
+        """Run all but the last steps that only write files. A plan runs once.
+
+        Any thread may call what it returns, which finishes and gives the files written, by output node. `upcoming`
+        gives the plans of the jobs that follow. Where it pays, their tasks are run in one batch with ours, and they
+        find the results in the cache.
+        """
         program, saved = plan.program, {}
         run = Evaluation(plan, self.cache, self.services, listener, is_cancelled, extra_metadata or {})
         names = {of: name for name, of in program.graph.outputs.items()}

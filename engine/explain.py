@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from latentloom.engine.cache import Cache, DiskTier, Result
-from latentloom.engine.executor import Executor, Plan
+from latentloom.engine.evaluation import Plan
+from latentloom.engine.executor import Executor
 from latentloom.engine.keys import Recipe, digest
 from latentloom.engine.validation import Program, Step
 

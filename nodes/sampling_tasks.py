@@ -51,7 +51,8 @@ class SamplingTask(Task[T]):
     @property
     def room(self) -> int:
         pixels = len(samples := self.wanted.latent.samples) * area(samples.shape)
-        return min(self.runtime.batch, self.runtime.device.runs_at_once(pixels)) - 1 if self.likeness else 0
+        others = min(self.runtime.batch, self.runtime.device.runs_at_once(pixels)) - 1
+        return others if others and self.likeness else 0
 
     def run(self, others: Sequence[Self]) -> list[T]:
         from latentloom.diffusion.sampling import sample

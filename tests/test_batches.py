@@ -28,9 +28,9 @@ def run_in_turn(session, jobs, looks_ahead=True):
     pictures, sampled = [], []
     for index, program in enumerate(programs):
         events, later = [], programs[index + 1 :] * looks_ahead
-        (saved,) = executor.run(
+        (saved,) = executor.start(
             executor.plan(program), events.append, upcoming=lambda later=later: map(executor.plan, later)
-        ).values()
+        )().values()
         pictures.append(np.stack([Image.open(path_of(program.folders, file)) for file in saved.files]).astype(int))
         started = {program.steps[event.node].type.name for event in events if isinstance(event, NodeStarted)}
         sampled += [index] * ("KSampler" in started)

@@ -96,7 +96,7 @@ def test_a_file_replaced_in_mid_run_poisons_no_key(tmp_path):
     file.write_bytes(b"\1")
     plan = bench.plan(workflow)
     file.write_bytes(b"\2")
-    bench.executor.run(plan)
+    bench.executor.start(plan)()
     file.write_bytes(b"\1")
     bench.run(workflow)
     assert bench.shown == [[1]]

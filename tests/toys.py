@@ -54,5 +54,5 @@ class Bench:
     def run(self, workflow, **options):
         """The nodes that ran, in order."""
         events, self.shown = [], []
-        self.executor.run(self.plan(workflow), events.append, **options)
+        self.executor.start(self.plan(workflow), events.append, **options)()
         return [event.node for event in events if isinstance(event, NodeFinished)]

@@ -13,7 +13,8 @@ from queue import Queue, SimpleQueue
 
 from latentloom.engine import formats
 from latentloom.engine.errors import Cancelled, InvalidWorkflow, LatentloomError, NodeFailed
-from latentloom.engine.executor import Executor, Plan
+from latentloom.engine.evaluation import Plan
+from latentloom.engine.executor import Executor
 from latentloom.engine.explain import forecast
 from latentloom.engine.folders import Folders
 from latentloom.engine.jobs import messages as m
