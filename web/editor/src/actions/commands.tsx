@@ -1,6 +1,7 @@
 /** Every command, once: the keyboard, the menus, the buttons and the help all read this table. */
 
-import { bringIntoView, select, selection, useCanvas } from "../canvas/store";
+import { select, selection, useCanvas } from "../canvas/store";
+import { bringIntoView } from "../canvas/view";
 import { CopyAs } from "../dialogs/CopyAs";
 import { Library } from "../dialogs/Library";
 import { Shortcuts } from "../dialogs/Shortcuts";
@@ -9,9 +10,10 @@ import { recheck } from "../state/checks";
 import { current, redoEdit, undoEdit } from "../state/document";
 import { type Action, showDialog } from "../state/overlays";
 import { allItems, NO_ITEMS } from "../workflow/model";
-import * as files from "./files";
 import { searchNodes } from "./nodes";
+import * as opening from "./opening";
 import { cancel, run } from "./running";
+import * as saving from "./saving";
 import * as selected from "./selection";
 
 export interface Command extends Action {
@@ -27,15 +29,15 @@ export const commands = {
   runNext: anywhere(command("Run ahead of the queue", () => run(true), "$mod+Shift+Enter")),
   cancel: anywhere(command("Cancel the running job", cancel, "$mod+Alt+Enter")),
 
-  empty: command("New", files.openEmpty),
-  templates: command("Templates…", files.chooseTemplate, "t"),
+  empty: command("New", opening.openEmpty),
+  templates: command("Templates…", opening.chooseTemplate, "t"),
   open: command("Open…", () => showDialog(<Library />), "w"),
-  save: anywhere(command("Save", files.save, "$mod+s")),
-  saveAs: anywhere(command("Save as…", files.saveAs, "$mod+Shift+s")),
-  importFile: anywhere(command("Import a file or picture…", files.importFile, "$mod+o")),
-  exportFile: command("Export", () => files.exportAs("native")),
-  exportComfy: command("Export for ComfyUI", () => files.exportAs("comfy")),
-  exportApi: command("Export in ComfyUI's API format", () => files.exportAs("api")),
+  save: anywhere(command("Save", saving.save, "$mod+s")),
+  saveAs: anywhere(command("Save as…", saving.saveAs, "$mod+Shift+s")),
+  importFile: anywhere(command("Import a file or picture…", opening.importFile, "$mod+o")),
+  exportFile: command("Export", () => saving.exportAs("native")),
+  exportComfy: command("Export for ComfyUI", () => saving.exportAs("comfy")),
+  exportApi: command("Export in ComfyUI's API format", () => saving.exportAs("api")),
   copyAs: command("Copy as curl, Python or CLI…", () => showDialog(<CopyAs />)),
 
   addNode: command("Add a node…", searchNodes, "n", "$mod+k"),

@@ -4,7 +4,7 @@ import { tinykeys } from "tinykeys";
 import { attempt, useOverlays } from "../state/overlays";
 import { isTyping } from "../ui/keys";
 import { type Command, commands } from "./commands";
-import { importFile } from "./files";
+import { importFile } from "./opening";
 import { copied, cut, paste } from "./selection";
 
 function isCovered(): boolean {

@@ -1,37 +1,20 @@
 /** Adding nodes and joining them. */
 
-import { bringIntoView, editAndSelect, freeSpot, selection } from "../canvas/store";
+import { editAndSelect, selection } from "../canvas/store";
+import { bringIntoView, freeSpot } from "../canvas/view";
 import { type Choice, Picker } from "../dialogs/Picker";
 import * as api from "../server/api";
 import { current, edit } from "../state/document";
 import { showDialog } from "../state/overlays";
-import { addNode, linkTo, setInput } from "../workflow/edits";
+import { addNode } from "../workflow/edits";
 import { boxOf, naturalWidth } from "../workflow/geometry";
-import { NO_ITEMS, type Point, type Workflow } from "../workflow/model";
-import { fits, type Input, type NodeType, nodeTypes, type Output, type Shape, shapeOf } from "../workflow/schema";
+import { type End, endsOf, join, suits } from "../workflow/links";
+import { NO_ITEMS, type Point } from "../workflow/model";
+import { type NodeType, nodeTypes, type Shape, shapeOf } from "../workflow/schema";
 import { labelOf, spaced, titleOf } from "../workflow/words";
-
-/** One end of a link. */
-export type End = { node: string; input: Input } | { node: string; output: Output; index: number };
 
 const GAP = 48;
 const FIRST_SOCKET_DEPTH = 44;
-
-export function endsOf(node: string, { inputs, outputs }: Shape): End[] {
-  return [...inputs.map((input) => ({ node, input })), ...outputs.map((output, index) => ({ node, output, index }))];
-}
-
-export function suits(a: End, b: End): boolean {
-  if ("input" in a) return "output" in b && suits(b, a);
-  return "input" in b && a.node !== b.node && fits(a.output, b.input);
-}
-
-export function join(workflow: Workflow, a: End, b: End): void {
-  const [from, to] = "output" in a ? [a, b] : [b, a];
-  if ("output" in from && "input" in to) {
-    setInput(workflow, { node: to.node, input: to.input.name }, linkTo(workflow, from.node, from.index));
-  }
-}
 
 /**
  * Offers every node type, or with `end` those that suit it.

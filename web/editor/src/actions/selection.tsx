@@ -1,6 +1,7 @@
 /** What can be done with the selected nodes, groups and notes. */
 
-import { bringIntoView, editAndSelect, freeSpot, select, selectedWires, selection } from "../canvas/store";
+import { editAndSelect, select, selectedWires, selection } from "../canvas/store";
+import { bringIntoView, freeSpot } from "../canvas/view";
 import { Question } from "../dialogs/Question";
 import * as api from "../server/api";
 import { current, edit } from "../state/document";

@@ -8,7 +8,8 @@ import { type FlowNode, itemsOf, type Wire } from "./elements";
 import { GroupView } from "./GroupView";
 import { NodeView } from "./NodeView";
 import { NoteView } from "./NoteView";
-import { FIT, onCanvas, onEdgesChange, onNodesChange, select, trackPointer, useCanvas } from "./store";
+import { onEdgesChange, onNodesChange, select, useCanvas } from "./store";
+import { FIT, onCanvas, trackPointer } from "./view";
 import { useLooseWire, wiring } from "./wiring";
 
 // A graph of more nodes than this draws only what is in view, and only titles when the rest is too small to read.

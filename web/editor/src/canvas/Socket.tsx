@@ -1,5 +1,5 @@
 import { Handle, Position } from "@xyflow/react";
-import { type End, suits } from "../actions/nodes";
+import { type End, suits } from "../workflow/links";
 import { colourOf } from "./colours";
 import { handleId } from "./elements";
 import { useLooseWire } from "./wiring";

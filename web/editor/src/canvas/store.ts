@@ -1,10 +1,10 @@
-/** What is on the canvas but not in the workflow: the selection, the view, and a drag that is under way. */
+/** What is on the canvas but not in the workflow: the selection, and a drag that is under way. */
 
 import type { EdgeChangeset, NodeChangeset, ReactFlowInstance } from "@xyflow/react";
 import { create } from "zustand";
 import { current, edit, useDocument } from "../state/document";
 import { membersOf } from "../workflow/geometry";
-import { type Items, NO_ITEMS, type Point, type Workflow } from "../workflow/model";
+import { type Items, NO_ITEMS, type Workflow } from "../workflow/model";
 import { type FlowNode, flowIds, flowNodes, itemsOf, spotOf, type Wire, wires } from "./elements";
 
 export const useCanvas = create<{ nodes: FlowNode[]; edges: Wire[]; flow?: ReactFlowInstance<FlowNode, Wire> }>(() => ({
@@ -90,30 +90,4 @@ function focusNewcomer(): void {
     const node = document.querySelector<HTMLElement>(`.react-flow__node[data-id="${id}"]`);
     if (document.activeElement === focusBefore) node?.focus({ preventScroll: true });
   });
-}
-
-export const FIT = { padding: { x: "32px", top: "32px", bottom: "68px" }, maxZoom: 1 } as const;
-
-/** Everything, if there are no items. */
-export function bringIntoView(items: Items): void {
-  const nodes = flowIds(items).map((id) => ({ id }));
-  void useCanvas.getState().flow?.fitView({ ...FIT, duration: 200, nodes: nodes.length ? nodes : undefined });
-}
-
-export function onCanvas(screen: Point): Point {
-  return useCanvas.getState().flow?.screenToFlowPosition(screen) ?? screen;
-}
-
-let pointer: Point | undefined;
-
-export function trackPointer(screen?: Point): void {
-  pointer = screen;
-}
-
-/** Where something new goes: under the pointer, or else near the middle of the view, and never right on another. */
-export function freeSpot(): Point {
-  let spot = onCanvas(pointer ?? { x: innerWidth / 3, y: innerHeight / 3 });
-  const isTaken = ({ position }: FlowNode) => Math.hypot(position.x - spot.x, position.y - spot.y) < 16;
-  while (useCanvas.getState().nodes.some(isTaken)) spot = { x: spot.x + 32, y: spot.y + 32 };
-  return spot;
 }

@@ -2,13 +2,14 @@
 
 import type { Connection, FinalConnectionState, OnConnectStartParams } from "@xyflow/react";
 import { create } from "zustand";
-import { type End, endsOf, join, searchNodes, suits } from "../actions/nodes";
+import { searchNodes } from "../actions/nodes";
 import { current, edit } from "../state/document";
 import { setInput } from "../workflow/edits";
+import { type End, endsOf, join, suits } from "../workflow/links";
 import { isLink } from "../workflow/model";
 import { shapeOf, valueAt } from "../workflow/schema";
 import { inputName, nodeId, type Wire } from "./elements";
-import { onCanvas } from "./store";
+import { onCanvas } from "./view";
 
 /** The socket from which a wire is being drawn. */
 export const useLooseWire = create<{ end?: End }>(() => ({}));

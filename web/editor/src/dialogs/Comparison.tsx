@@ -1,5 +1,5 @@
 import { useCallback } from "react";
-import { openJob } from "../actions/files";
+import { openJob } from "../actions/opening";
 import type { Picture } from "../panel/pictures";
 import * as api from "../server/api";
 import { signed } from "../server/http";

@@ -1,6 +1,6 @@
 import { Trash2 } from "lucide-react";
 import { useState } from "react";
-import { openDraft, openSaved } from "../actions/files";
+import { openDraft, openSaved } from "../actions/opening";
 import * as api from "../server/api";
 import { discard, otherUnsavedDrafts } from "../state/drafts";
 import { attempt } from "../state/overlays";

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "react";
 import { chooseFile } from "../actions/inputs";
-import { bringIntoView, select } from "../canvas/store";
+import { select } from "../canvas/store";
+import { bringIntoView } from "../canvas/view";
 import type { Problem } from "../server/replies";
 import { useChecks } from "../state/checks";
 import { current } from "../state/document";

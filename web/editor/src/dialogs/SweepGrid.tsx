@@ -1,5 +1,5 @@
 import { useEffect, useState } from "react";
-import { openJob } from "../actions/files";
+import { openJob } from "../actions/opening";
 import * as api from "../server/api";
 import { signed } from "../server/http";
 import type { Cell, Sweep } from "../server/replies";

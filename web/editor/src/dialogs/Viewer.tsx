@@ -1,6 +1,6 @@
 import { ChevronLeft, ChevronRight } from "lucide-react";
 import { useState } from "react";
-import { openJob } from "../actions/files";
+import { openJob } from "../actions/opening";
 import { type Picture, picturesIn, useSummary } from "../panel/pictures";
 import { signed } from "../server/http";
 import { useJobs } from "../state/jobs";

@@ -1,6 +1,6 @@
 import { Columns2, Grid2x2, RotateCcw } from "lucide-react";
 import { useState } from "react";
-import { openJob } from "../actions/files";
+import { openJob } from "../actions/opening";
 import { Comparison } from "../dialogs/Comparison";
 import { SweepGrid } from "../dialogs/SweepGrid";
 import { Viewer } from "../dialogs/Viewer";

@@ -1,4 +1,4 @@
-import { openTemplate } from "../actions/files";
+import { openTemplate } from "../actions/opening";
 import * as api from "../server/api";
 import { useTransfers } from "../state/downloads";
 import { mainRunningJob, useJobs } from "../state/jobs";

@@ -1,9 +1,7 @@
-import { type LucideIcon, Maximize, Network, Plus, Redo2, StickyNote, Undo2 } from "lucide-react";
-import type { ComponentProps } from "react";
-import { type Command, commands } from "../actions/commands";
+import { Maximize, Network, Plus, Redo2, StickyNote, Undo2 } from "lucide-react";
+import { commands } from "../actions/commands";
 import { useDocument } from "../state/document";
-import { attempt } from "../state/overlays";
-import { IconButton } from "../ui/IconButton";
+import { CommandButton } from "./CommandButton";
 
 export function Toolbar() {
   const canUndo = useDocument(({ history }) => history.past.length > 0);
@@ -19,19 +17,5 @@ export function Toolbar() {
       <CommandButton icon={Network} command={commands.tidy} />
       <CommandButton icon={Maximize} command={commands.fit} />
     </nav>
-  );
-}
-
-export function CommandButton({
-  command,
-  ...props
-}: { icon: LucideIcon; command: Command } & ComponentProps<"button">) {
-  return (
-    <IconButton
-      label={command.label.replace("…", "")}
-      keys={command.keys}
-      onClick={() => attempt(command.run)}
-      {...props}
-    />
   );
 }

@@ -11,7 +11,7 @@ import { attempt, showDialog, showMenu } from "../state/overlays";
 import { IconButton } from "../ui/IconButton";
 import { spelled } from "../ui/keys";
 import { counted } from "../workflow/words";
-import { CommandButton } from "./Toolbar";
+import { CommandButton } from "./CommandButton";
 
 export function TopBar() {
   const name = useDocument((document) => document.name);

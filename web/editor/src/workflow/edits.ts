@@ -7,7 +7,6 @@ import {
   type GraphNode,
   type Items,
   isLink,
-  type Link,
   linksOf,
   type Mode,
   own,
@@ -16,7 +15,7 @@ import {
   targetAt,
   type Workflow,
 } from "./model";
-import { type Input, type NodeType, nodeTypes } from "./schema";
+import type { Input, NodeType } from "./schema";
 
 export function setInput(workflow: Workflow, target: Target, value: unknown): void {
   const node = own(workflow.nodes, target.node);
@@ -24,14 +23,6 @@ export function setInput(workflow: Workflow, target: Target, value: unknown): vo
   node.inputs ??= {};
   if (value === undefined) delete node.inputs[target.input];
   else node.inputs[target.input] = value;
-}
-
-/** By name where that is unambiguous, since names are what people read in a file. */
-export function linkTo(workflow: Workflow, from: string, index: number): Link {
-  const names = nodeTypes.get(own(workflow.nodes, from)?.type ?? "")?.outputs.map(({ name }) => name.toLowerCase());
-  const name = names?.[index];
-  if (names?.length === 1) return { from };
-  return { from, output: name && names.indexOf(name) === index ? name : index };
 }
 
 export function addNode(workflow: Workflow, type: NodeType, at: Point, values: Record<string, unknown> = {}): string {

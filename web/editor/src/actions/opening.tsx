@@ -1,27 +1,24 @@
-/** Opening, saving, importing and exporting. */
+/** Putting another workflow on the canvas. */
 
-import { freeSpot } from "../canvas/store";
-import { Conflict } from "../dialogs/Conflict";
+import { freeSpot } from "../canvas/view";
 import { Picker } from "../dialogs/Picker";
 import { isMissing, Problems } from "../dialogs/Problems";
-import { Question } from "../dialogs/Question";
 import * as api from "../server/api";
-import { Refusal } from "../server/http";
 import type { Job } from "../server/replies";
 import { checkNow, useChecks } from "../state/checks";
-import { amend, current, type Facts, isUnsaved, open, useDocument } from "../state/document";
+import { type Facts, isUnsaved, open, useDocument } from "../state/document";
 import { type Draft, isAtRisk, resume } from "../state/drafts";
 import { remember } from "../state/jobs";
 import { closeDialog, messageOf, showDialog, toast } from "../state/overlays";
-import { askForFiles, offerFile } from "../ui/disk";
-import { parseJson, toJson } from "../workflow/json";
+import { askForFiles } from "../ui/disk";
+import { parseJson } from "../workflow/json";
 import { EMPTY, type Workflow } from "../workflow/model";
 import { placed } from "../workflow/placing";
 import { nodeTypes } from "../workflow/schema";
 import { withFixedSeeds } from "../workflow/seeds";
 import { add } from "./nodes";
 
-/** Puts another workflow on the canvas, and says what it lacks. Unsaved work stays behind as a draft. */
+/** Says what the new one lacks. Unsaved work stays behind as a draft. */
 async function switchTo(replace: () => void): Promise<void> {
   if (isAtRisk() && !confirm("The browser cannot keep your unsaved changes. Discard them?")) return;
   const isKept = isUnsaved(useDocument.getState()) && !isAtRisk();
@@ -88,39 +85,6 @@ async function reportOmissions(file: File): Promise<void> {
 async function addLoaderOf(picture: File): Promise<void> {
   const loader = nodeTypes.get("LoadImage");
   if (loader) await add(loader, freeSpot(), undefined, { image: await api.upload(picture) });
-}
-
-export async function exportAs(format: "native" | "api" | "comfy"): Promise<void> {
-  const document = format === "native" ? current() : await api.convert(new Blob([toJson(current())]), format);
-  const suffix = format === "native" ? "" : `.${format}`;
-  offerFile(`${useDocument.getState().name}${suffix}.json`, `${toJson(document, 2)}\n`);
-}
-
-export async function save(): Promise<void> {
-  const { name, revision } = useDocument.getState();
-  return revision ? saveOver(name, revision) : saveAs();
-}
-
-export function saveAs(): void {
-  const { name, revision } = useDocument.getState();
-  const onAnswer = (chosen: string) => saveOver(chosen, chosen === name ? revision : null);
-  showDialog(<Question title="Save on the server" label="Name" initial={name} confirm="Save" onAnswer={onAnswer} />);
-}
-
-async function saveOver(name: string, replaces: string | null): Promise<void> {
-  const document = useDocument.getState();
-  try {
-    const { revision } = await api.saveWorkflow(name, document.history.present, replaces);
-    amend(document, () => ({ name, revision, saved: document.history.present }));
-    closeDialog();
-    toast(`Saved “${name}”.`);
-  } catch (error) {
-    if (!(error instanceof Refusal && error.code === "conflict")) throw error;
-    const theirs = (await api.savedWorkflows()).find((saved) => saved.name === name);
-    if (!theirs) throw error;
-    const onReplace = () => saveOver(name, theirs.revision);
-    showDialog(<Conflict message={messageOf(error)} theirs={theirs} onReplace={onReplace} onRename={saveAs} />);
-  }
 }
 
 const stem = (name: string) => name.replace(/_?\.\w+$/, "") || "Untitled";
