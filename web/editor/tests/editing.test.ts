@@ -145,8 +145,49 @@ test("Ctrl+Up weights a word, and the theme and the help are within reach", asyn
   await editor.press("Shift+?");
   await expect(editor.dialog).toContainText("Ctrl+Enter");
   await editor.press("Escape");
-  await editor.button("Theme").click();
+  await editor.button("Preferences").click();
   await editor.choose("Dark");
   await page.reload();
   await expect(page.getByRole("banner")).toHaveCSS("background-color", "rgb(30, 31, 36)");
+});
+
+test("on a Mac the command key does the work, and scrolling pans until that is changed", async ({ editor, page }) => {
+  await page.addInitScript(() => Object.defineProperty(navigator, "platform", { value: "MacIntel" }));
+  await page.reload();
+  await editor.title("decode").click();
+  await editor.press("Meta+d");
+  await expect(editor.nodes).toHaveCount(8);
+  await editor.press("Meta+z");
+  await expect(editor.nodes).toHaveCount(7);
+  await expect(editor.button("Run")).toHaveAttribute("title", "⌘+Enter");
+
+  const box = async () => (await editor.node("sampler").boundingBox()) ?? { x: NaN, width: NaN };
+  const { x, width } = await box();
+  await page.mouse.move(600, 740);
+  await page.mouse.wheel(40, 0);
+  await expect.poll(box).toMatchObject({ x: expect.closeTo(x - 40), width: expect.closeTo(width) });
+  await editor.button("Preferences").click();
+  await editor.choose("Scroll to zoom, for a mouse");
+  await page.mouse.move(600, 740);
+  await page.mouse.wheel(0, 200);
+  await expect.poll(async () => (await box()).width).toBeLessThan(width * 0.9);
+});
+
+test("a node is renamed, cut and pasted, and its inputs are reset, disconnected and unnamed", async ({ editor }) => {
+  await editor.title("canvas").click();
+  await editor.press("F2");
+  await editor.answer("Paper");
+  await editor.inputCommand("sampler", "cfg", "Reset to default");
+  await editor.inputCommand("sampler", "cfg", "Remove its name");
+  await editor.inputCommand("sampler", "negative", "Disconnect");
+  await editor.title("canvas").click();
+  await editor.press("Control+x");
+  await editor.press("Control+v");
+  await expect(editor.title("1")).toHaveText("Paper");
+  const { nodes, inputs } = await editor.exported();
+  expect(nodes).not.toHaveProperty("canvas");
+  expect(inputs).not.toHaveProperty("cfg");
+  for (const name of ["cfg", "negative", "latent_image"]) expect(nodes.sampler?.inputs).not.toHaveProperty(name);
+  const { nodes: drawn } = await editor.exported<{ nodes: object[] }>("Export for ComfyUI");
+  expect(drawn).toContainEqual(expect.objectContaining({ type: "EmptyLatentImage", title: "Paper" }));
 });

@@ -22,6 +22,10 @@ export class Editor {
     return this.page.getByRole("region", { name: "Gallery" }).locator(".picture");
   }
 
+  get queue(): Locator {
+    return this.page.getByRole("region", { name: "Queue", exact: true });
+  }
+
   node = (id: string) => this.page.getByTestId(`rf__node-node:${encodeURIComponent(id)}`);
   title = (id: string) => this.node(id).getByRole("heading");
   state = (id: string) => this.node(id).locator(".state");
@@ -52,6 +56,15 @@ export class Editor {
     await this.press("Enter");
   }
 
+  /** Waits until the view has stopped gliding. */
+  async settle(): Promise<void> {
+    await this.page.waitForTimeout(50); // for it to start
+    await this.page.locator(".react-flow__viewport").evaluate(async ({ style }) => {
+      for (let last = ""; style.transform !== last; await new Promise((done) => setTimeout(done, 60)))
+        last = style.transform;
+    });
+  }
+
   async drag(from: Locator | Point, to: Locator | Point): Promise<void> {
     const [start, end] = [await centreOf(from), await centreOf(to)];
     await this.page.mouse.move(start.x, start.y);
@@ -60,7 +73,7 @@ export class Editor {
     await this.page.mouse.up();
   }
 
-  async drop(name: string, data: Buffer | string, type = "application/json"): Promise<void> {
+  async drop(name: string, data: Buffer | string, type = "application/json", onto?: Locator): Promise<void> {
     const dataTransfer = await this.page.evaluateHandle(
       (file) => {
         const transfer = new DataTransfer();
@@ -70,7 +83,7 @@ export class Editor {
       },
       { name, type, base64: Buffer.from(data).toString("base64") },
     );
-    await this.page.locator("main").dispatchEvent("drop", { dataTransfer });
+    await (onto ?? this.page.locator("main")).dispatchEvent("drop", { dataTransfer });
   }
 
   /** By dropping it as a file. */
@@ -105,6 +118,10 @@ export class Editor {
     return (await this.page.request.get(`/v1/jobs/${id}`)).json();
   }
 
+  async workflowOf(job: string): Promise<Workflow> {
+    return parseJson(await (await this.page.request.get(`/v1/jobs/${job}/workflow`)).text());
+  }
+
   /** A quick picture from the graph that the editor opens on. */
   async shrink(): Promise<void> {
     await this.input("canvas", "width").fill("64");
@@ -130,8 +147,12 @@ export function plain(color: number, middle?: { type: string; inputs?: object })
   return { latentloom: 1, nodes };
 }
 
+export const LOST_SERVER = /WebSocket connection|ERR_CONNECTION|ERR_EMPTY_RESPONSE|ERR_SOCKET_NOT_CONNECTED/;
+
 interface Fixtures {
   editor: Editor;
+  /** Starts a server for this test alone, without models. */
+  ownServer(options?: string[], variables?: Record<string, string>): Promise<Server>;
   /** Any console error fails a test, unless the test adds a pattern for it here. */
   expectedErrors: RegExp[];
 }
@@ -140,7 +161,7 @@ export const test = base.extend<Fixtures, { server: Server }>({
   server: [
     // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern.
     async ({}, use) => {
-      const server = await new Server().addTinyCheckpoint().start();
+      const server = await new Server().addTinyModels().start();
       await use(server);
       await server.remove();
     },
@@ -157,6 +178,15 @@ export const test = base.extend<Fixtures, { server: Server }>({
     },
     { auto: true },
   ],
+  ownServer: async ({ page }, use) => {
+    let server: Server | undefined;
+    await use((options, variables) => {
+      server = new Server(options, variables);
+      return server.start();
+    });
+    await page.close();
+    await server?.remove();
+  },
   editor: async ({ page }, use) => {
     const editor = new Editor(page);
     await page.goto("/");

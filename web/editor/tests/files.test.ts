@@ -26,9 +26,11 @@ test("a picture from ComfyUI opens as its graph, with its missing models listed"
   await expect(editor.wires).toHaveCount(13);
 });
 
-test("a missing model is replaced by one that is here", async ({ editor }) => {
+test("a missing model is replaced by one that is here, in every node that names it", async ({ editor }) => {
   const workflow = await editor.exported();
   Object.assign(workflow.nodes.checkpoint?.inputs ?? {}, { ckpt_name: "elsewhere.safetensors" });
+  workflow.nodes.second = { type: "CheckpointLoaderSimple", inputs: { ckpt_name: "elsewhere.safetensors" } };
+  Object.assign(workflow.nodes.decode?.inputs ?? {}, { vae: { from: "second", output: "vae" } });
   await editor.open(workflow);
   await expect(editor.dialog).toContainText("elsewhere.safetensorsBelongs in checkpoints/");
   await editor.button("Use another…").click();
@@ -159,7 +161,7 @@ test("unsaved work outlasts a reload, a crash, a second tab and opening somethin
   await editor.command("New");
   await editor.command("Open…");
   const drafts = page.getByRole("list", { name: "Unsaved drafts" }).getByRole("button", { name: /^Untitled/ });
-  await expect(drafts).toHaveCount(2);
+  await expect(drafts).toHaveText([/just before the crash$/, /first tab$/]);
   await drafts.last().click();
   await expect(editor.input("positive", "text")).toHaveValue("first tab");
 });

@@ -180,7 +180,7 @@ test("a paused queue is reordered, and two of its pictures are compared", async 
     .toEqual([ids[2], ids[0], ids[1]]);
   await expect(editor.button("Run next")).toHaveCount(1);
   await editor.button("Remove from the queue").last().click();
-  await expect(page.getByRole("region", { name: "Queue", exact: true })).toContainText("paused · 2 waiting");
+  await expect(editor.queue).toContainText("paused · 2 waiting");
   const before = await editor.gallery.count();
   await editor.button("Resume the queue").click();
   await expect(editor.gallery).toHaveCount(before + 2);
@@ -226,4 +226,55 @@ test("errors appear on the node and the input that cause them", async ({ editor 
   await editor.open(plain(3, { type: "Practice", inputs: { steps: -1 } }));
   await editor.submit();
   await expect(editor.node("middle")).toContainText(/Last run: .*cannot be negative/);
+});
+
+test("a run takes the workflow as it was when asked for, and held keys ask once", async ({ editor, page }) => {
+  await editor.open(plain(70));
+  await editor.button("Pause the queue").click();
+  let answer = () => {};
+  const held = new Promise<void>((resolve) => {
+    answer = resolve;
+  });
+  await page.route("**/studio/check", (route) => held.then(() => route.continue()));
+  await editor.input("blank", "color").focus();
+  for (const key of ["Control", "Enter", "Enter", "Enter"]) await page.keyboard.down(key);
+  for (const key of ["Enter", "Control"]) await page.keyboard.up(key);
+  await editor.input("blank", "color").fill("71");
+  await editor.press("Control+Shift+Enter");
+  answer();
+  const colours = async () => {
+    const { queued } = await (await page.request.get("/v1/queue")).json();
+    return Promise.all(queued.map(async (id: string) => (await editor.workflowOf(id)).nodes.blank?.inputs?.color));
+  };
+  await expect.poll(colours).toEqual([71, 70]);
+  await editor.button("Clear the queue").click();
+  await editor.choose("Cancel 2 waiting jobs");
+  await expect.poll(colours).toEqual([]);
+});
+
+test("a job that fails says so, though another workflow is open by then", async ({ editor, page }) => {
+  await editor.open(plain(72, { type: "Practice", inputs: { steps: -1 } }));
+  await editor.button("Pause the queue").click();
+  await editor.submit();
+  await expect(editor.queue).toContainText("1 waiting");
+  await editor.command("New");
+  await editor.button("Resume the queue").click();
+  await expect(page.getByRole("alert")).toContainText("cannot be negative");
+});
+
+test("a picture goes from the gallery to a loader, and only savers of pictures have a frame", async ({ editor }) => {
+  const { nodes } = plain(73);
+  const words = { type: "SaveText", inputs: { text: "hello" } };
+  await editor.open({ latentloom: 1, nodes: { ...nodes, words } });
+  await editor.submit();
+  await expect(editor.node("words").getByRole("link")).toHaveText(/\.txt$/);
+  await expect(editor.node("words").locator(".pictures")).toHaveCount(0);
+  const use = async () => {
+    await editor.node("save").locator("img").click();
+    await editor.button("Use as an input").click();
+  };
+  await use();
+  await expect(editor.node("1").locator("img")).toHaveJSProperty("naturalWidth", 32);
+  await use();
+  await expect(editor.dialog.getByRole("option")).toHaveText([/^Load Image #1 › image/, "A new Load Image node"]);
 });

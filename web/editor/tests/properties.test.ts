@@ -6,12 +6,22 @@ import { produce } from "immer";
 import { arrange } from "../src/workflow/arrange";
 import { extract, insert, remove } from "../src/workflow/edits";
 import { reweighted } from "../src/workflow/emphasis";
-import { boxOf, membersOf } from "../src/workflow/geometry";
+import { boxOf, membersOf, vacancy } from "../src/workflow/geometry";
 import { advance, begin, redo, undo } from "../src/workflow/history";
 import { parseJson, toJson } from "../src/workflow/json";
-import { allItems, linksOf, NO_ITEMS, targetAt, type Workflow, type WorkflowFile } from "../src/workflow/model";
+import {
+  allItems,
+  type Box,
+  linksOf,
+  NO_ITEMS,
+  targetAt,
+  type Workflow,
+  type WorkflowFile,
+} from "../src/workflow/model";
 import { placed } from "../src/workflow/placing";
+import { type NodeType, register, shapeOf } from "../src/workflow/schema";
 import { nextSeed } from "../src/workflow/seeds";
+import { bridge, splice } from "../src/workflow/splicing";
 
 fc.configureGlobal({ seed: 1, numRuns: 60 });
 
@@ -42,6 +52,9 @@ function wiring({ nodes }: Workflow, ids: string[]): string[] {
   const ends = ids.flatMap((id) => linksOf(nodes[id] ?? { type: "" }).map(([input, { from }]) => [from, input, id]));
   return ends.map(([from = "", input, id = ""]) => `${nodes[from]?.type} > ${input} of ${nodes[id]?.type}`).sort();
 }
+
+const overlap = (a: Box, b: Box) =>
+  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
 test("undo and redo walk a list of states, in which a change cuts off the future", () => {
   const steps = fc.array(fc.constantFrom("undo", "redo", "change", "type here", "type there"), { size: "medium" });
@@ -128,12 +141,57 @@ test("arranging leaves no nodes overlapping, and every node in its groups", () =
       expect(members()).toEqual(before.map((ids) => expect.arrayContaining(ids)));
       const nodes = Object.keys(workflow.nodes).map((id) => boxOf(workflow, id));
       for (const [index, a] of nodes.entries()) {
-        for (const b of nodes.slice(index + 1)) {
-          expect(a.x + a.width <= b.x || b.x + b.width <= a.x || a.y + a.height <= b.y || b.y + b.height <= a.y).toBe(
-            true,
-          );
-        }
+        expect(nodes.slice(index + 1).filter((b) => overlap(a, b))).toEqual([]);
       }
+    }),
+  );
+});
+
+test("a vacancy covers no node", () => {
+  fc.assert(
+    fc.property(withSelection, box, ([workflow, [like = ""]], wanted) => {
+      const taken = { ...boxOf(workflow, like), ...vacancy(workflow, shapeOf(workflow, like), wanted) };
+      expect(Object.keys(workflow.nodes).filter((id) => overlap(boxOf(workflow, id), taken))).toEqual([]);
+    }),
+  );
+});
+
+test("deleting the nodes that were inserted gives the wires back", () => {
+  const sockets = [
+    { name: "model", socket: "MODEL" },
+    { name: "clip", socket: "CLIP" },
+  ];
+  const inputs = sockets.map((it) => ({ ...it, widget: null }));
+  const patch: NodeType = {
+    name: "Patch",
+    aliases: [],
+    category: "",
+    description: "",
+    is_output: false,
+    inputs,
+    outputs: sockets,
+  };
+  register([patch]);
+  const fed = (model: string, clip: string) => ({
+    type: "Patch",
+    inputs: { model: { from: model, output: "model" }, clip: { from: clip, output: "clip" } },
+  });
+  const before = placed({
+    latentloom: 1,
+    nodes: { a: fed("d", "d"), b: fed("a", "a"), c: fed("a", "b"), d: fed("c", "b") },
+  });
+  const insertions = fc.array(fc.tuple(fc.nat(), fc.constantFrom("before", "after")), { minLength: 1 });
+  fc.assert(
+    fc.property(insertions, (insertions) => {
+      const workflow = structuredClone(before);
+      const added = insertions.map(([choice, side]) => {
+        const ids = Object.keys(workflow.nodes);
+        return splice(workflow, ids[choice % ids.length] ?? "", side, patch);
+      });
+      expect(wiring(workflow, added)).toHaveLength(2 * added.length);
+      bridge(workflow, added);
+      remove(workflow, { ...NO_ITEMS, nodes: added });
+      expect(workflow.nodes).toEqual(before.nodes);
     }),
   );
 });

@@ -23,9 +23,12 @@ export class Server {
     private readonly variables: Record<string, string> = {},
   ) {}
 
-  addTinyCheckpoint(): this {
-    const code = "import sys, pathlib, standins; standins.write(standins.tiny_checkpoint(), pathlib.Path(sys.argv[1]))";
-    python(code, join(this.data, "models/checkpoints/tiny.safetensors"));
+  addTinyModels(): this {
+    const code = `import sys, pathlib, standins
+tiny = {"checkpoints": standins.tiny_checkpoint(), "loras": standins.tiny("lora"), "controlnet": standins.tiny("controlnet")}
+for folder, tensors in tiny.items():
+    standins.write(tensors, pathlib.Path(sys.argv[1], "models", folder, "tiny.safetensors"))`;
+    python(code, this.data);
     return this;
   }
 

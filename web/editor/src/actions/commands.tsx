@@ -10,7 +10,7 @@ import { recheck } from "../state/checks";
 import { current, redoEdit, undoEdit } from "../state/document";
 import { type Action, showDialog } from "../state/overlays";
 import { allItems, NO_ITEMS } from "../workflow/model";
-import { searchNodes } from "./nodes";
+import { searchInsertions, searchNodes } from "./nodes";
 import * as opening from "./opening";
 import { cancel, run } from "./running";
 import * as saving from "./saving";
@@ -18,10 +18,13 @@ import * as selected from "./selection";
 
 export interface Command extends Action {
   worksWhileTyping?: boolean;
+  /** While its keys are held down. */
+  repeats?: boolean;
 }
 
 const command = (label: string, run: () => unknown, ...keys: string[]): Command => ({ label, run: () => run(), keys });
 const anywhere = (it: Command): Command => ({ ...it, worksWhileTyping: true });
+const repeating = (it: Command): Command => ({ ...it, repeats: true });
 const flow = () => useCanvas.getState().flow;
 
 export const commands = {
@@ -41,9 +44,11 @@ export const commands = {
   copyAs: command("Copy as curl, Python or CLI…", () => showDialog(<CopyAs />)),
 
   addNode: command("Add a node…", searchNodes, "n", "$mod+k"),
+  insertBefore: command("Insert a node before…", () => searchInsertions("before"), "Shift+i"),
+  insertAfter: command("Insert a node after…", () => searchInsertions("after"), "i"),
   addNote: command("Add a note", selected.addNote, "Shift+n"),
-  undo: anywhere(command("Undo", undoEdit, "$mod+z")),
-  redo: anywhere(command("Redo", redoEdit, "$mod+y", "$mod+Shift+z")),
+  undo: repeating(anywhere(command("Undo", undoEdit, "$mod+z"))),
+  redo: repeating(anywhere(command("Redo", redoEdit, "$mod+Shift+z", "$mod+y"))),
   selectAll: command("Select all", () => select(allItems(current())), "$mod+a"),
   selectNone: command("Select nothing", () => select(NO_ITEMS), "Escape"),
   rename: command("Rename…", selected.rename, "F2"),
@@ -56,8 +61,8 @@ export const commands = {
 
   tidy: command("Arrange", selected.tidy, "l"),
   fit: command("Fit to view", () => bringIntoView(selection()), "."),
-  zoomIn: command("Zoom in", () => flow()?.zoomIn(), "Alt+Equal"),
-  zoomOut: command("Zoom out", () => flow()?.zoomOut(), "Alt+Minus"),
+  zoomIn: repeating(command("Zoom in", () => flow()?.zoomIn(), "Alt+Equal")),
+  zoomOut: repeating(command("Zoom out", () => flow()?.zoomOut(), "Alt+Minus")),
   panel: command("Queue and gallery", togglePanel, "q"),
   refresh: command("Look for models again", recheck, "r"),
   help: command(

@@ -1,15 +1,24 @@
 /** The keyboard, the clipboard and dropped files. */
 
 import { tinykeys } from "tinykeys";
+import { nodeAround } from "../canvas/elements";
+import { selection } from "../canvas/store";
 import { attempt, useOverlays } from "../state/overlays";
 import { isTyping } from "../ui/keys";
 import { type Command, commands } from "./commands";
 import { importFile } from "./opening";
 import { copied, cut, paste } from "./selection";
+import { uploadTarget, uploadTo } from "./uploading";
 
 function isCovered(): boolean {
   const { dialog, menu } = useOverlays.getState();
   return dialog !== null || menu !== null;
+}
+
+/** A node that loads a file takes it, if it was aimed at that node alone. Otherwise it is opened as a workflow. */
+function receive(file: File, nodes: (string | undefined)[]): void {
+  const target = nodes.length === 1 && !/\.json$/i.test(file.name) && uploadTarget(nodes[0]);
+  attempt(() => (target ? uploadTo(target, [file]) : importFile(file)));
 }
 
 function listenToKeys(): void {
@@ -18,7 +27,7 @@ function listenToKeys(): void {
     if (!isTyping(event) || command.worksWhileTyping) {
       event.preventDefault();
       event.stopPropagation(); // or React Flow would take the Enter of Ctrl+Enter as a click on the focused node
-      attempt(command.run);
+      if (!event.repeat || command.repeats) attempt(command.run);
     } else if (event.key === "Escape") {
       (event.target as Element).closest<HTMLElement>(".react-flow__node")?.focus();
     }
@@ -47,7 +56,7 @@ function listenToClipboard(): void {
   document.addEventListener("paste", (event) => {
     const [file, text] = [event.clipboardData?.files[0], event.clipboardData?.getData("text/plain")];
     if (!isOurs(event)) return;
-    if (file) attempt(() => importFile(file));
+    if (file) receive(file, selection().nodes);
     else if (text?.trimStart().startsWith("{")) attempt(() => paste(text, isShiftDown));
   });
 }
@@ -56,9 +65,9 @@ function listenToDrops(): void {
   addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
   addEventListener("drop", (event) => {
     const file = event.dataTransfer?.files[0];
-    if (!file || event.defaultPrevented) return; // a node has taken it
+    if (!file || event.defaultPrevented) return; // a dialog that holds work has turned it away
     event.preventDefault();
-    attempt(() => importFile(file));
+    receive(file, [nodeAround(event.target)]);
   });
 }
 

@@ -1,7 +1,7 @@
 /** What each menu offers. */
 
 import { selection } from "../canvas/store";
-import { setTheme, THEMES, useAppearance } from "../state/appearance";
+import { setScrolling, setTheme, THEMES, useAppearance } from "../state/appearance";
 import { current, edit } from "../state/document";
 import type { Action } from "../state/overlays";
 import { nameInput } from "../workflow/edits";
@@ -22,10 +22,16 @@ export function workflowMenu(): Action[][] {
   return [[empty, templates, open], [save, saveAs], [importFile, exportFile, exportComfy, exportApi], [copyAs]];
 }
 
-export function themeMenu(): Action[] {
-  const labels = { system: "Same as the system", light: "Light", dark: "Dark" };
-  const { theme } = useAppearance.getState();
-  return THEMES.map((name) => ({ label: labels[name], isChecked: name === theme, run: () => setTheme(name) }));
+export function preferencesMenu(): Action[][] {
+  const labels = { system: "The system's colours", light: "Light", dark: "Dark" };
+  const { theme, scrolling } = useAppearance.getState();
+  return [
+    THEMES.map((name) => ({ label: labels[name], isChecked: name === theme, run: () => setTheme(name) })),
+    [
+      { label: "Scroll to zoom, for a mouse", isChecked: scrolling === "zooms", run: () => setScrolling("zooms") },
+      { label: "Scroll to pan, for a trackpad", isChecked: scrolling === "pans", run: () => setScrolling("pans") },
+    ],
+  ];
 }
 
 export function canvasMenu(at: Point): Action[][] {
@@ -43,6 +49,7 @@ export function selectionMenu(): Action[][] {
   const { nodes, layout } = current();
   const isEvery = (test: (id: string) => unknown) => items.nodes.length > 0 && items.nodes.every(test);
   return [
+    when(items.nodes.length === 1, commands.insertBefore, commands.insertAfter),
     [...when(countOf(items) === 1, commands.rename), commands.duplicate, commands.group],
     when(
       items.nodes.length || items.groups.length,

@@ -7,10 +7,11 @@ import * as api from "../server/api";
 import { current, edit } from "../state/document";
 import { showDialog } from "../state/overlays";
 import { addNode } from "../workflow/edits";
-import { boxOf, naturalWidth } from "../workflow/geometry";
+import { boxOf, naturalWidth, vacancy } from "../workflow/geometry";
 import { type End, endsOf, join, suits } from "../workflow/links";
 import { NO_ITEMS, type Point } from "../workflow/model";
 import { type NodeType, nodeTypes, type Shape, shapeOf } from "../workflow/schema";
+import { type Side, splice, strandsAt, threaded } from "../workflow/splicing";
 import { labelOf, spaced, titleOf } from "../workflow/words";
 
 const GAP = 48;
@@ -23,17 +24,12 @@ const FIRST_SOCKET_DEPTH = 44;
  */
 export function searchNodes(at?: Point, end?: End): void {
   const spot = at ?? (end ? beside(end) : freeSpot());
-  const types = [...new Set(nodeTypes.values())].filter((type) => !end || suitableEnd(end, "", type));
-  const additions = types.map(
-    (type): Choice => ({
-      label: spaced(type.name),
-      aside: type.category,
-      detail: type.description,
-      keywords: type.aliases,
-      async run() {
-        await add(type, spot, end);
-        if (end && !at) setTimeout(() => bringIntoView({ ...NO_ITEMS, nodes: [end.node, ...selection().nodes] }));
-      },
+  const types = allTypes().filter((type) => !end || suitableEnd(end, "", type));
+  const additions = types.map((type) =>
+    choiceOf(type, async () => {
+      const corner = end ? cornerFor(type, spot, end) : spot;
+      await add(type, end && !at ? vacancy(current(), type, corner) : corner, end);
+      if (end && !at) bringIntoView({ ...NO_ITEMS, nodes: [end.node, ...selection().nodes] });
     }),
   );
   const choices = [...(end && !at ? connections(end) : []), ...additions];
@@ -41,11 +37,35 @@ export function searchNodes(at?: Point, end?: End): void {
   showDialog(<Picker title={title} choices={choices} />);
 }
 
+/** Offers the types that can carry the selected node's wires, with those that carry most of them first. */
+export function searchInsertions(side: Side): void {
+  const [id] = selection().nodes;
+  if (id === undefined) throw new Error("Select a node first.");
+  const strands = strandsAt(current(), id, side);
+  const carried = (type: NodeType) => threaded(type, strands).length;
+  const types = allTypes().filter(carried);
+  const choices = types
+    .sort((a, b) => carried(b) - carried(a))
+    .map((type) =>
+      choiceOf(type, async () => {
+        const values = await firstModels(type);
+        editAndSelect((workflow) => ({ ...NO_ITEMS, nodes: [splice(workflow, id, side, type, values)] }));
+      }),
+    );
+  const title = `Insert ${side} ${titleOf(current(), id)}`;
+  showDialog(<Picker title={title} choices={choices} whenEmpty="No node can stand there." />);
+}
+
+const allTypes = () => [...new Set(nodeTypes.values())];
+
+function choiceOf({ name, category, description, aliases }: NodeType, run: Choice["run"]): Choice {
+  return { label: spaced(name), aside: category, detail: description, keywords: aliases, run };
+}
+
 export async function add(type: NodeType, at: Point, end?: End, values?: Record<string, unknown>): Promise<void> {
   const firsts = { ...(await firstModels(type)), ...values };
-  const corner = end && { x: at.x - ("input" in end ? naturalWidth(type) : 0), y: at.y - FIRST_SOCKET_DEPTH };
   editAndSelect((workflow) => {
-    const id = addNode(workflow, type, corner ?? at, firsts);
+    const id = addNode(workflow, type, at, firsts);
     const other = end && suitableEnd(end, id, type);
     if (other) join(workflow, end, other);
     return { ...NO_ITEMS, nodes: [id] };
@@ -58,15 +78,20 @@ function suitableEnd(end: End, node: string, shape: Shape): End | undefined {
 
 function connections(end: End): Choice[] {
   const workflow = current();
-  return Object.entries(workflow.nodes).flatMap(([id, node]) =>
+  return Object.keys(workflow.nodes).flatMap((id) =>
     endsOf(id, shapeOf(workflow, id))
       .filter((other) => suits(end, other))
       .map((other) => ({
-        label: `${titleOf(id, node)} › ${labelOf("input" in other ? other.input.name : other.output.name)}`,
+        label: `${titleOf(workflow, id)} › ${labelOf("input" in other ? other.input.name : other.output.name)}`,
         aside: `node ${id}`,
         run: () => edit((draft) => join(draft, end, other)),
       })),
   );
+}
+
+/** So that its socket is where the wire ends. */
+function cornerFor(type: NodeType, tip: Point, end: End): Point {
+  return { x: tip.x - ("input" in end ? naturalWidth(type) : 0), y: tip.y - FIRST_SOCKET_DEPTH };
 }
 
 function beside(end: End): Point {

@@ -1,22 +1,20 @@
 /** Putting another workflow on the canvas. */
 
-import { freeSpot } from "../canvas/view";
 import { Picker } from "../dialogs/Picker";
-import { isMissing, Problems } from "../dialogs/Problems";
 import * as api from "../server/api";
 import type { Job } from "../server/replies";
-import { checkNow, useChecks } from "../state/checks";
 import { type Facts, isUnsaved, open, useDocument } from "../state/document";
 import { type Draft, isAtRisk, resume } from "../state/drafts";
 import { remember } from "../state/jobs";
 import { closeDialog, messageOf, showDialog, toast } from "../state/overlays";
+import { type Picture, placeInBatch, workflowBehind } from "../state/pictures";
 import { askForFiles } from "../ui/disk";
 import { parseJson } from "../workflow/json";
-import { EMPTY, type Workflow } from "../workflow/model";
+import { EMPTY, type Workflow, type WorkflowFile } from "../workflow/model";
 import { placed } from "../workflow/placing";
-import { nodeTypes } from "../workflow/schema";
 import { withFixedSeeds } from "../workflow/seeds";
-import { add } from "./nodes";
+import { listWhatIsMissing } from "./mending";
+import { loadAsInput } from "./uploading";
 
 /** Says what the new one lacks. Unsaved work stays behind as a draft. */
 async function switchTo(replace: () => void): Promise<void> {
@@ -25,9 +23,7 @@ async function switchTo(replace: () => void): Promise<void> {
   replace();
   closeDialog();
   if (isKept) toast("Your unsaved changes are kept as a draft, under Open.");
-  await checkNow().catch(() => {});
-  const { problems, downloads } = useChecks.getState();
-  if (downloads.length || problems.some(isMissing)) showDialog(<Problems />);
+  await listWhatIsMissing();
 }
 
 const show = (workflow: Workflow, facts: Partial<Facts>) => switchTo(() => open(workflow, facts));
@@ -40,11 +36,20 @@ export async function openSaved(name: string): Promise<void> {
   await show(placed(await api.convert(file)), { name, revision });
 }
 
-/** With its seeds fixed, so that running it gives that picture again. */
-export async function openJob(job: Job, name: string): Promise<void> {
-  const workflow = withFixedSeeds(placed(await api.workflowOf(job.id)));
+/** With its seeds fixed, so that running it gives the same again. */
+async function restore(file: WorkflowFile, job: Job, name: string): Promise<void> {
   remember([job]);
-  await show(workflow, { name: stem(name), jobs: [job.id] });
+  await show(withFixedSeeds(placed(file)), { name: stem(name), jobs: [job.id] });
+}
+
+export const openJob = async (job: Job, name: string) => restore(await api.workflowOf(job.id), job, name);
+
+export async function openPicture(picture: Picture): Promise<void> {
+  const { job, output } = picture;
+  const { workflow, isAlone } = await workflowBehind(picture);
+  await restore(workflow, job, output.name);
+  const whole = { label: "Open the whole batch", run: () => openJob(job, output.name) };
+  if (isAlone) toast(`This makes only ${placeInBatch(picture)}.`, "plain", whole);
 }
 
 export async function openTemplate(name: string): Promise<void> {
@@ -68,7 +73,7 @@ export async function importFile(given?: File): Promise<void> {
   try {
     await show(placed(await api.convert(file)), { name: stem(file.name) });
   } catch (error) {
-    const instead = isPicture ? { label: "Use it as an input", run: () => addLoaderOf(file) } : undefined;
+    const instead = isPicture ? { label: "Use it as an input", run: () => loadAsInput(file) } : undefined;
     return toast(`Cannot open ${file.name}. ${messageOf(error)}`, "error", instead);
   }
   if (!isPicture) await reportOmissions(file).catch(() => {}); // such as for UTF-16, which only the server reads
@@ -80,11 +85,6 @@ async function reportOmissions(file: File): Promise<void> {
     ({ node, input, message }) => `${[node && `node ${node}`, input].filter(Boolean).join(", ")}: ${message}`,
   );
   if (lines.length) toast(`Left out of ${file.name}:\n${lines.join("\n")}`);
-}
-
-async function addLoaderOf(picture: File): Promise<void> {
-  const loader = nodeTypes.get("LoadImage");
-  if (loader) await add(loader, freeSpot(), undefined, { image: await api.upload(picture) });
 }
 
 const stem = (name: string) => name.replace(/_?\.\w+$/, "") || "Untitled";

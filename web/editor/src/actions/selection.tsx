@@ -6,12 +6,14 @@ import { Question } from "../dialogs/Question";
 import * as api from "../server/api";
 import { current, edit } from "../state/document";
 import { showDialog, toast } from "../state/overlays";
+import { spelled } from "../ui/keys";
 import { arrange } from "../workflow/arrange";
 import * as edits from "../workflow/edits";
 import { boundsOf, membersOf } from "../workflow/geometry";
 import { toJson } from "../workflow/json";
 import { allItems, countOf, type Items, type Mode, NO_ITEMS, own, type Point, type Workflow } from "../workflow/model";
 import { placed } from "../workflow/placing";
+import { bridge } from "../workflow/splicing";
 
 const DUPLICATE_OFFSET = 32;
 
@@ -32,6 +34,7 @@ export function deleteSelected(): void {
   select(NO_ITEMS);
   edit((workflow) => {
     for (const { data } of wires) if (data) edits.setInput(workflow, data, undefined);
+    bridge(workflow, items.nodes);
     edits.remove(workflow, items);
   });
 }
@@ -45,7 +48,7 @@ export function toggleCollapsed(): void {
 }
 
 export function group(): void {
-  if (!countOf(selection())) toast("Select the nodes to group first: hold Ctrl and drag.");
+  if (!countOf(selection())) toast(`Select the nodes to group first: ${spelled("$mod+drag")}.`);
   edit((workflow) => edits.addGroup(workflow, selection()));
 }
 
@@ -77,7 +80,7 @@ export function tidy(): void {
   const items = countOf(withMembers()) > 1 ? withMembers() : allItems(current());
   const corner = boundsOf(current(), items);
   if (corner) edit((workflow) => arrange(workflow, items, corner));
-  setTimeout(() => bringIntoView(items));
+  bringIntoView(items);
 }
 
 export function duplicate(): void {

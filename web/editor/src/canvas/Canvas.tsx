@@ -2,6 +2,7 @@ import { Background, ReactFlow, type ReactFlowProps, useViewportStore } from "@x
 import { type MouseEvent, useEffect, useState } from "react";
 import { canvasMenu, selectionMenu } from "../actions/menus";
 import { searchNodes } from "../actions/nodes";
+import { useAppearance } from "../state/appearance";
 import { useDocument } from "../state/document";
 import { showMenu } from "../state/overlays";
 import { type FlowNode, itemsOf, type Wire } from "./elements";
@@ -40,6 +41,7 @@ const SETTINGS: ReactFlowProps<FlowNode, Wire> = {
     showMenu(pointOf(event), ...selectionMenu());
   },
   fitViewOptions: FIT,
+  panOnScrollSpeed: 1,
   minZoom: 0.05,
   maxZoom: 2,
   zoomOnDoubleClick: false,
@@ -60,6 +62,7 @@ function Flow() {
   const nodes = useCanvas((canvas) => canvas.nodes);
   const edges = useCanvas((canvas) => canvas.edges);
   const isWiring = useLooseWire(({ end }) => end !== undefined);
+  const pansOnScroll = useAppearance(({ scrolling }) => scrolling === "pans");
   const [startsWithNodes] = useState(nodes.length > 0);
   const isLarge = nodes.length > MANY_NODES;
   const [isFar, setIsFar] = useState(true);
@@ -69,6 +72,7 @@ function Flow() {
       nodes={nodes}
       edges={edges}
       fitView={startsWithNodes}
+      panOnScroll={pansOnScroll}
       data-wiring={isWiring}
       data-far={isLarge && isFar}
       onlyRenderVisibleElements={isLarge && !isFar}

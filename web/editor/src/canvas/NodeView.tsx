@@ -29,6 +29,7 @@ export function NodeView({ data: { id, shape, spot }, selected }: NodeProps<Step
 /** Apart from NodeView, which is drawn again at every step of a drag. */
 const Card = memo(function Card({ id, shape, isCollapsed }: { id: string; shape: Shape; isCollapsed: boolean }) {
   const node = useWorkflow(({ nodes }) => own(nodes, id));
+  const title = useWorkflow((workflow) => titleOf(workflow, id));
   const problems = useChecks(useShallow((checks) => checks.problems.filter((problem) => problem.node === id)));
   const notices = useChecks(useShallow((checks) => checks.notices.flatMap((it) => (it.node === id ? it.message : []))));
   const failure = useResults(({ latest }) => (latest?.error?.node_id === id ? latest.error.message : undefined));
@@ -51,7 +52,7 @@ const Card = memo(function Card({ id, shape, isCollapsed }: { id: string; shape:
           title={`${node.type}, id ${id}\n\n${type?.description ?? "This node type is not installed."}`}
           onDoubleClick={() => rename({ ...NO_ITEMS, nodes: [id] })}
         >
-          {titleOf(id, node)}
+          {title}
         </h2>
         <NodeStatus id={id} node={node} hasProblems={problems.length > 0} />
         {isCollapsed &&
@@ -105,7 +106,7 @@ const Card = memo(function Card({ id, shape, isCollapsed }: { id: string; shape:
               {notice}
             </p>
           ))}
-          <NodeResults id={id} isOutput={shape.is_output} />
+          <NodeResults id={id} shape={shape} />
         </div>
       )}
     </div>

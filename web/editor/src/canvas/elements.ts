@@ -21,6 +21,11 @@ export const nodeId = (flowId: string) => decodeURIComponent(flowId.slice("node:
 export const handleId = encodeURIComponent;
 export const inputName = decodeURIComponent;
 
+export function nodeAround(element: EventTarget | null): string | undefined {
+  const id = element instanceof Element && element.closest<HTMLElement>(".react-flow__node-step")?.dataset.id;
+  return id ? nodeId(id) : undefined;
+}
+
 export function flowIds({ nodes, groups, notes }: Items): string[] {
   return [...nodes.map(flowId), ...groups.map((index) => `group:${index}`), ...notes.map((index) => `note:${index}`)];
 }
@@ -63,7 +68,7 @@ export function flowNodes(workflow: Workflow, previous: FlowNode[]): FlowNode[] 
         ariaLabel: "Note",
       }),
     ),
-    ...Object.entries(workflow.nodes).map(([id, node]): StepNode => {
+    ...Object.keys(workflow.nodes).map((id): StepNode => {
       const spot = own(placements, id) ?? { x: 0, y: 0 };
       const { x, y, width, height } = boxOf(workflow, id);
       return {
@@ -73,7 +78,7 @@ export function flowNodes(workflow: Workflow, previous: FlowNode[]): FlowNode[] 
         position: { x, y },
         width,
         style: { minHeight: spot.collapsed ? undefined : (spot.height ?? height) },
-        ariaLabel: titleOf(id, node),
+        ariaLabel: titleOf(workflow, id),
       };
     }),
   ];

@@ -6,10 +6,11 @@ import { useCanvas } from "./store";
 
 export const FIT = { padding: { x: "32px", top: "32px", bottom: "68px" }, maxZoom: 1 } as const;
 
-/** Everything, if there are no items. */
+/** Everything, if there are no items. It waits for an edit that has just been made to be drawn. */
 export function bringIntoView(items: Items): void {
   const nodes = flowIds(items).map((id) => ({ id }));
-  void useCanvas.getState().flow?.fitView({ ...FIT, duration: 200, nodes: nodes.length ? nodes : undefined });
+  const options = { ...FIT, duration: 200, nodes: nodes.length ? nodes : undefined };
+  setTimeout(() => useCanvas.getState().flow?.fitView(options));
 }
 
 export function onCanvas(screen: Point): Point {

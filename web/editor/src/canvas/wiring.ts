@@ -8,7 +8,7 @@ import { setInput } from "../workflow/edits";
 import { type End, endsOf, join, suits } from "../workflow/links";
 import { isLink } from "../workflow/model";
 import { shapeOf, valueAt } from "../workflow/schema";
-import { inputName, nodeId, type Wire } from "./elements";
+import { inputName, nodeAround, nodeId, type Wire } from "./elements";
 import { onCanvas } from "./view";
 
 /** The socket from which a wire is being drawn. */
@@ -60,9 +60,9 @@ export const wiring = {
     const { end } = useLooseWire.getState();
     const { clientX: x = 0, clientY: y = 0 } = ("changedTouches" in event ? event.changedTouches[0] : event) ?? {};
     const under = document.elementFromPoint(x, y);
-    const node = under?.closest<HTMLElement>(".react-flow__node-step")?.dataset.id;
+    const node = nodeAround(under);
     if (end && !isValid && !under?.closest(".socket")) {
-      if (node) dropOn(nodeId(node), end);
+      if (node !== undefined) dropOn(node, end);
       else if (lifted) link();
       else if (under?.closest(".react-flow")) searchNodes(onCanvas({ x, y }), end);
     }

@@ -1,9 +1,8 @@
 import { useCallback } from "react";
-import { openJob } from "../actions/opening";
-import type { Picture } from "../panel/pictures";
-import * as api from "../server/api";
+import { openPicture } from "../actions/opening";
 import { signed } from "../server/http";
 import { attempt } from "../state/overlays";
+import { type Picture, workflowBehind } from "../state/pictures";
 import { Dialog } from "../ui/Dialog";
 import { useLoaded } from "../ui/useLoaded";
 import { asText } from "../workflow/json";
@@ -14,7 +13,7 @@ import { placeOf } from "../workflow/words";
 /** Two pictures side by side, each above the values in which their workflows differ. */
 export function Comparison({ pictures }: { pictures: Picture[] }) {
   const workflows = useLoaded(
-    useCallback(() => Promise.all(pictures.map(({ job }) => api.workflowOf(job.id))), [pictures]),
+    useCallback(() => Promise.all(pictures.map(async (it) => (await workflowBehind(it)).workflow)), [pictures]),
   );
   const targets = workflows ? differences(workflows) : [];
   return (
@@ -34,7 +33,7 @@ export function Comparison({ pictures }: { pictures: Picture[] }) {
                   </div>
                 ))}
               </dl>
-              <button type="button" onClick={() => attempt(() => openJob(job, output.name))}>
+              <button type="button" onClick={() => attempt(() => openPicture({ job, output }))}>
                 Restore its workflow
               </button>
             </figcaption>

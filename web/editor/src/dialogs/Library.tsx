@@ -7,7 +7,10 @@ import { attempt } from "../state/overlays";
 import { Dialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { useLoaded } from "../ui/useLoaded";
+import { mainPrompt } from "../workflow/prompts";
 import { counted, moment } from "../workflow/words";
+
+const PROMPT_SHOWN = 120; // characters
 
 /** The workflows saved on the server, and the unsaved ones that this browser has kept. */
 export function Library() {
@@ -44,7 +47,13 @@ export function Library() {
             <Entry
               key={it.id}
               name={it.facts.name}
-              detail={`${counted(Object.keys(it.workflow.nodes).length, "node")} · ${moment(it.updated)}`}
+              detail={[
+                moment(it.updated),
+                counted(Object.keys(it.workflow.nodes).length, "node"),
+                mainPrompt(it.workflow).slice(0, PROMPT_SHOWN),
+              ]
+                .filter(Boolean)
+                .join(" · ")}
               isHidden={!matches(it.facts.name)}
               onOpen={() => openDraft(it)}
               onDelete={() => discard(it)}

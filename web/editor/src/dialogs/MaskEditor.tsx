@@ -13,8 +13,7 @@ import { apply, asUpload, render, type Stroke } from "./mask";
 const BRUSH = { min: 1, max: 40, step: 1 }; // in hundredths of the picture's longer side
 
 export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name: string): void }) {
-  const channel = useCallback((name: string) => signed(withQuery(api.inputUrl(picture), { channel: name })), [picture]);
-  const opacity = useLoaded(useCallback(() => loadImage(channel("a"), picture), [channel, picture]));
+  const opacity = useLoaded(useCallback(() => loadOpacity(picture), [picture]));
   const canvas = useRef<HTMLCanvasElement>(null);
   const drawing = useRef<Extract<Stroke, { points: Point[] }>>(undefined);
   const [strokes, setStrokes] = useState<Stroke[]>([]);
@@ -51,9 +50,9 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
     drawing.current = undefined;
   };
   const onKeyDown = (event: KeyboardEvent) => {
-    const { key, ctrlKey, metaKey } = event;
+    const { key, ctrlKey, metaKey, shiftKey } = event;
     if (key === "Escape" && strokes.length) event.preventDefault(); // only Cancel throws a painting away
-    if (key === "z" && (ctrlKey || metaKey)) undo();
+    if (key === "z" && (ctrlKey || metaKey) && !shiftKey) undo();
     if (key === "[") setBrush(Math.max(BRUSH.min, brush - 1));
     if (key === "]") setBrush(Math.min(BRUSH.max, brush + 1));
   };
@@ -78,6 +77,7 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
       <IconButton icon={Undo2} label="Undo" aria-disabled={!strokes.length} onClick={undo} />
       <IconButton icon={Contrast} label="Invert" onClick={() => add({ kind: "invert" })} />
       <IconButton icon={Trash2} label="Clear" onClick={() => add({ kind: "clear" })} />
+      <small>{opacity && `${width} × ${height}`}</small>
     </div>
   );
   return (
@@ -89,7 +89,7 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
               className="easel"
               style={{ aspectRatio: width / height, width: `min(100cqw, ${(100 * width) / height}cqh)` }}
             >
-              <img src={channel("rgb")} alt="" />
+              <img src={viewOf(picture, { channel: "rgb", preview: "jpeg;95" })} alt="" />
               <canvas
                 ref={canvas}
                 aria-label="Mask"
@@ -113,9 +113,11 @@ export function MaskEditor({ picture, onSaved }: { picture: string; onSaved(name
   );
 }
 
-function loadImage(src: string, name: string): Promise<HTMLImageElement> {
+const viewOf = (picture: string, query: Record<string, string>) => signed(withQuery(api.inputUrl(picture), query));
+
+function loadOpacity(name: string): Promise<HTMLImageElement> {
   return new Promise((resolve, reject) => {
-    const image = Object.assign(new Image(), { src });
+    const image = Object.assign(new Image(), { src: viewOf(name, { channel: "a" }) });
     image.onload = () => resolve(image);
     image.onerror = () => reject(new Error(`The picture ${name} cannot be loaded.`));
   });

@@ -49,13 +49,13 @@ export function Picker({ title, choices, whenEmpty }: { title: string; choices: 
   );
 }
 
-/** Lower is better: the whole name, then the shortest names that hold every word, then words found anywhere. */
+/** Lower is better: the whole name, then names that hold every word, then words found anywhere. Ties keep their order. */
 function rankOf({ label, keywords = [], aside, detail }: Choice, query: string): number {
   const squeezed = (text: string) => text.toLowerCase().replaceAll(" ", "");
   const words = query.toLowerCase().split(" ").filter(Boolean);
   const names = [label, ...keywords].map(squeezed);
   const hasWords = (text: string) => words.every((word) => text.includes(word));
   if (!words.length || names.includes(words.join(""))) return 0;
-  if (names.some(hasWords)) return label.length;
-  return hasWords([label, aside, detail].join(" ").toLowerCase()) ? Number.MAX_SAFE_INTEGER : Infinity;
+  if (names.some(hasWords)) return 1;
+  return hasWords([...names, aside, detail].join(" ").toLowerCase()) ? 2 : Infinity;
 }

@@ -1,34 +1,15 @@
-import { useEffect, useState } from "react";
-import { chooseFile } from "../actions/inputs";
+import { type ReactNode, useEffect, useState } from "react";
+import { bypass, canBypass, isMissing, missingFiles, missingType, replaceFile } from "../actions/mending";
 import { select } from "../canvas/store";
 import { bringIntoView } from "../canvas/view";
-import type { Problem } from "../server/replies";
-import { useChecks } from "../state/checks";
+import { isReady, useChecks } from "../state/checks";
 import { current } from "../state/document";
 import { download } from "../state/downloads";
 import { attempt, closeDialog, messageOf } from "../state/overlays";
 import { Dialog } from "../ui/Dialog";
 import { DownloadButton } from "../ui/DownloadButton";
-import { asText } from "../workflow/json";
-import { NO_ITEMS, own } from "../workflow/model";
-import { inputAt, nodeTypes, valueAt } from "../workflow/schema";
+import { NO_ITEMS } from "../workflow/model";
 import { counted, labelOf, titleOf } from "../workflow/words";
-
-function missingType({ node }: Problem): string | undefined {
-  const type = own(current().nodes, node ?? "")?.type;
-  return type === undefined || nodeTypes.has(type) ? undefined : type;
-}
-
-function missingFile({ code, node, input }: Problem) {
-  if (code !== "value_not_in_list" || node === null || input === null) return undefined;
-  const target = { node, input };
-  const widget = inputAt(current(), target)?.widget;
-  return widget && "folder" in widget
-    ? { target, folder: widget.folder, name: asText(valueAt(current(), target)) }
-    : undefined;
-}
-
-export const isMissing = (problem: Problem) => Boolean(missingType(problem) ?? missingFile(problem));
 
 function reveal(nodes: string[]): void {
   closeDialog();
@@ -40,15 +21,15 @@ function reveal(nodes: string[]): void {
 export function Problems({ onReady }: { onReady?(): unknown }) {
   const { problems, downloads } = useChecks();
   const [isWaiting, setIsWaiting] = useState(false);
-  const isReady = !problems.length && !downloads.length;
+  const isMended = useChecks(isReady);
   useEffect(() => {
-    if (!isReady) return;
+    if (!isMended) return;
     closeDialog();
     if (isWaiting && onReady) attempt(onReady);
-  }, [isReady, isWaiting, onReady]);
+  }, [isMended, isWaiting, onReady]);
 
   const types = Map.groupBy(problems.filter(missingType), missingType);
-  const files = problems.flatMap((problem) => missingFile(problem) ?? []);
+  const files = missingFiles(problems);
   const others = problems.filter((problem) => !isMissing(problem));
   const downloadAll = () => {
     setIsWaiting(true);
@@ -59,14 +40,14 @@ export function Problems({ onReady }: { onReady?(): unknown }) {
       <div className="scrolling">
         {types.size > 0 && <h2>Missing node types: delete or bypass these, or add a plug-in that has them</h2>}
         <ul className="rows" aria-label="Missing node types">
-          {[...types].map(([type, uses]) => (
-            <li key={type}>
-              <button type="button" className="row" onClick={() => reveal(uses.flatMap(({ node }) => node ?? []))}>
-                <strong>{type}</strong>
-                <small>{counted(uses.length, "node")}</small>
-              </button>
-            </li>
-          ))}
+          {[...types].map(([type = "", uses]) => {
+            const nodes = uses.flatMap(({ node }) => node ?? []);
+            return (
+              <Row key={type} title={type} detail={counted(nodes.length, "node")} nodes={nodes}>
+                <Bypass nodes={nodes} />
+              </Row>
+            );
+          })}
         </ul>
         {files.length + downloads.length > 0 && <h2>Missing models and files</h2>}
         <ul className="rows" aria-label="Missing models and files">
@@ -79,34 +60,29 @@ export function Problems({ onReady }: { onReady?(): unknown }) {
               <DownloadButton offer={offer} />
             </li>
           ))}
-          {files.map(({ target, folder, name }) => (
-            <li key={`${target.node}/${target.input}`}>
-              <button type="button" className="row" onClick={() => reveal([target.node])}>
-                <strong>{name}</strong>
-                <small>Belongs in {folder}/</small>
-              </button>
-              <button type="button" onClick={() => attempt(() => chooseFile(target))}>
-                Use another…
-              </button>
-            </li>
-          ))}
+          {files.map((file) => {
+            const { folder, name, targets } = file;
+            const nodes = targets.map(({ node }) => node);
+            return (
+              <Row key={`${folder}/${name}`} title={name} detail={`Belongs in ${folder}/`} nodes={nodes}>
+                <Bypass nodes={nodes} />
+                <button type="button" onClick={() => attempt(() => replaceFile(file))}>
+                  Use another…
+                </button>
+              </Row>
+            );
+          })}
         </ul>
         {others.length > 0 && <h2>Problems</h2>}
         <ul className="rows" aria-label="Problems">
-          {others.map(({ node, input, message }) => {
-            const culprit = own(current().nodes, node ?? "");
-            return (
-              <li key={`${node}/${input}/${message}`}>
-                <button type="button" className="row" onClick={() => reveal(node === null ? [] : [node])}>
-                  <strong>
-                    {node && culprit ? titleOf(node, culprit) : "The workflow"}
-                    {input && ` › ${labelOf(input)}`}
-                  </strong>
-                  <small>{messageOf(message)}</small>
-                </button>
-              </li>
-            );
-          })}
+          {others.map(({ node, input, message }) => (
+            <Row
+              key={`${node}/${input}/${message}`}
+              title={`${node === null ? "The workflow" : titleOf(current(), node)}${input ? ` › ${labelOf(input)}` : ""}`}
+              detail={messageOf(message)}
+              nodes={node === null ? [] : [node]}
+            />
+          ))}
         </ul>
       </div>
       {onReady && !problems.length && (
@@ -117,5 +93,36 @@ export function Problems({ onReady }: { onReady?(): unknown }) {
         </footer>
       )}
     </Dialog>
+  );
+}
+
+function Row({
+  title,
+  detail,
+  nodes,
+  children,
+}: {
+  title: string;
+  detail: string;
+  nodes: string[];
+  children?: ReactNode;
+}) {
+  return (
+    <li>
+      <button type="button" className="row" onClick={() => reveal(nodes)}>
+        <strong>{title}</strong>
+        <small>{detail}</small>
+      </button>
+      {children}
+    </li>
+  );
+}
+
+function Bypass({ nodes }: { nodes: string[] }) {
+  if (!canBypass(nodes)) return null;
+  return (
+    <button type="button" onClick={() => bypass(nodes)}>
+      Bypass
+    </button>
   );
 }

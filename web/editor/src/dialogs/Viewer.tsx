@@ -1,25 +1,35 @@
 import { ChevronLeft, ChevronRight } from "lucide-react";
 import { useState } from "react";
-import { openJob } from "../actions/opening";
-import { type Picture, picturesIn, useSummary } from "../panel/pictures";
+import { openPicture } from "../actions/opening";
+import { loadAsInput } from "../actions/uploading";
+import { useSummary } from "../panel/useSummary";
+import { fileOf } from "../server/api";
 import { signed } from "../server/http";
 import { useJobs } from "../state/jobs";
 import { attempt, showDialog } from "../state/overlays";
+import { type Picture, picturesIn, placeInBatch } from "../state/pictures";
 import { Dialog } from "../ui/Dialog";
 import { IconButton } from "../ui/IconButton";
 import { duration, moment } from "../workflow/words";
 import { SweepGrid } from "./SweepGrid";
 
 export function Viewer({ first }: { first: Picture }) {
-  const [{ job, output }, setPicture] = useState(first);
+  const [picture, setPicture] = useState(first);
+  const { job, output } = picture;
   const [isActualSize, setIsActualSize] = useState(false);
   const [size, setSize] = useState<string>();
   const pictures = picturesIn(useJobs(({ finished }) => finished));
-  const index = pictures.findIndex((picture) => picture.output.url === output.url);
-  const go = (step: number) => setPicture(pictures[index + step] ?? { job, output });
+  const index = pictures.findIndex((other) => other.output.url === output.url);
+  const go = (step: number) => setPicture(pictures[index + step] ?? picture);
   const summary = useSummary(job.id);
   const [started, ended] = [Date.parse(job.started_at ?? ""), Date.parse(job.completed_at ?? "")];
-  const facts = [size, summary?.seeds, ended && duration((ended - started) / 1000), ended && moment(ended)];
+  const facts = [
+    size,
+    summary?.seeds,
+    placeInBatch(picture),
+    ended && duration((ended - started) / 1000),
+    ended && moment(ended),
+  ];
   return (
     <Dialog
       title={output.name}
@@ -48,10 +58,13 @@ export function Viewer({ first }: { first: Picture }) {
             Show its sweep
           </button>
         )}
+        <button type="button" onClick={() => attempt(async () => loadAsInput(await fileOf(output)))}>
+          Use as an input
+        </button>
         <a className="button" href={signed(output.url)} download={output.name}>
           Download
         </a>
-        <button type="button" className="primary" onClick={() => attempt(() => openJob(job, output.name))}>
+        <button type="button" className="primary" onClick={() => attempt(() => openPicture(picture))}>
           Restore its workflow
         </button>
       </footer>

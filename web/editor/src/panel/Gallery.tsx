@@ -1,14 +1,14 @@
 import { Columns2, Grid2x2, RotateCcw } from "lucide-react";
 import { useState } from "react";
-import { openJob } from "../actions/opening";
+import { openPicture } from "../actions/opening";
 import { Comparison } from "../dialogs/Comparison";
 import { SweepGrid } from "../dialogs/SweepGrid";
 import { Viewer } from "../dialogs/Viewer";
 import { loadHistory, useJobs } from "../state/jobs";
 import { attempt, showDialog } from "../state/overlays";
+import { type Picture, picturesIn } from "../state/pictures";
 import { IconButton } from "../ui/IconButton";
 import { Thumbnail } from "../ui/Thumbnail";
-import { type Picture, picturesIn } from "./pictures";
 
 export function Gallery() {
   const pictures = picturesIn(useJobs(({ finished }) => finished));
@@ -61,7 +61,7 @@ export function Gallery() {
                   <IconButton
                     icon={RotateCcw}
                     label="Restore its workflow and seed"
-                    onClick={() => attempt(() => openJob(job, output.name))}
+                    onClick={() => attempt(() => openPicture(picture))}
                   />
                 </div>
               </li>

@@ -1,16 +1,20 @@
 import { ArrowDown, ArrowUp, ArrowUpToLine, ListX, Pause, Play, X } from "lucide-react";
+import { useState } from "react";
 import { useShallow } from "zustand/shallow";
 import * as api from "../server/api";
 import { useJobs } from "../state/jobs";
 import { attempt, showMenu } from "../state/overlays";
 import { IconButton } from "../ui/IconButton";
 import { counted } from "../workflow/words";
-import { useSummary } from "./pictures";
+import { useSummary } from "./useSummary";
+
+const DRAGGED_JOB = "application/x-latentloom-job";
 
 export function Queue() {
-  const { paused, waiting } = useJobs(useShallow(({ paused, waiting }) => ({ paused, waiting })));
+  const { paused, waiting, hindrance } = useJobs(
+    useShallow(({ paused, waiting, hindrance }) => ({ paused, waiting, hindrance })),
+  );
   const queued = useJobs(useShallow((jobs) => jobs.queued));
-  const hindrance = useJobs((jobs) => jobs.hindrance);
   const clear = { label: `Cancel ${counted(waiting, "waiting job")}`, run: api.clearQueue };
   return (
     <section className="queue" aria-label="Queue">
@@ -42,13 +46,27 @@ export function Queue() {
 
 function Waiting({ id, position, isLast }: { id: string; position: number; isLast: boolean }) {
   const summary = useSummary(id);
+  const [isAimedAt, setIsAimedAt] = useState(false);
   const moveTo = (to: number) => () => attempt(() => api.move(id, to));
   return (
-    <li>
-      <div className="caption">
-        <p title={summary?.prompt}>{summary?.prompt || "Job"}</p>
-        <small>{summary?.seeds}</small>
-      </div>
+    <li
+      draggable
+      data-aimed-at={isAimedAt}
+      onDragStart={({ dataTransfer }) => dataTransfer.setData(DRAGGED_JOB, id)}
+      onDragOver={(event) => {
+        if (!event.dataTransfer.types.includes(DRAGGED_JOB)) return;
+        event.preventDefault();
+        setIsAimedAt(true);
+      }}
+      onDragLeave={() => setIsAimedAt(false)}
+      onDrop={({ dataTransfer }) => {
+        const dragged = dataTransfer.getData(DRAGGED_JOB);
+        setIsAimedAt(false);
+        if (dragged) attempt(() => api.move(dragged, position));
+      }}
+    >
+      <p title={summary?.prompt}>{summary?.prompt || "Job"}</p>
+      <small>{summary?.seeds}</small>
       <div className="tools">
         {position > 1 && <IconButton icon={ArrowUpToLine} label="Run next" onClick={moveTo(0)} />}
         <IconButton icon={ArrowUp} label="Move up" disabled={position === 0} onClick={moveTo(position - 1)} />

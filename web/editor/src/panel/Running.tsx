@@ -3,8 +3,8 @@ import { useJobs } from "../state/jobs";
 import { LossCurve } from "../ui/LossCurve";
 import { own } from "../workflow/model";
 import { duration, spaced } from "../workflow/words";
-import { useSummary } from "./pictures";
 import { useSecondsLeft } from "./timeLeft";
+import { useSummary } from "./useSummary";
 
 /** A brief one has no picture and no curve. */
 export function Running({ job, isBrief }: { job: Job; isBrief: boolean }) {

@@ -15,14 +15,15 @@ export function SidePanel() {
   const downloadsEnded = useTransfers(({ transfers }) => transfers.filter(({ is_running }) => !is_running).length);
   return (
     <aside aria-label="Queue and gallery">
-      <RunningJobs />
       <Queue />
       <Gallery />
       <RealModels key={downloadsEnded} />
+      <RunningJobs />
     </aside>
   );
 }
 
+/** Last in the panel, since it grows and shrinks with every job, and would move the queue under the pointer. */
 function RunningJobs() {
   const running = useJobs((jobs) => jobs.running);
   const main = useJobs(mainRunningJob);

@@ -73,6 +73,11 @@ export async function upload(file: File, fields: Record<string, string> = {}, ro
 export const uploadMask = (mask: File, original: string) =>
   upload(mask, { original_ref: JSON.stringify({ filename: original, type: "input" }) }, "mask");
 
+export async function fileOf({ url, name }: Reply.JobOutput): Promise<File> {
+  const blob = await (await request("GET", url)).blob();
+  return new File([blob], name, { type: blob.type });
+}
+
 export const inputUrl = (filename: string) => withQuery("/view", { filename, type: "input" });
 export const thumbnailUrl = (viewUrl: string) => signed(viewUrl.replace(/^\/view/, "/studio/thumbnail"));
 

@@ -18,6 +18,7 @@ export interface Offer {
 
 export interface Check {
   problems: Problem[];
+  /** What the server would change in order to run it, such as a model that it found in another folder. */
   notices: Problem[];
   downloads: Offer[];
 }
@@ -72,7 +73,7 @@ export interface SavedWorkflow {
 export interface JobOutput {
   node_id: string;
   name: string;
-  type: "image" | "latent" | "file";
+  type: "image" | "latent" | "text" | "file";
   url: string;
 }
 

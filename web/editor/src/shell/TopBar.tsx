@@ -1,7 +1,7 @@
-import { ChevronDown, Keyboard, PanelRight, Play, Square, SunMoon } from "lucide-react";
+import { ChevronDown, Keyboard, PanelRight, Play, Settings2, Square } from "lucide-react";
 import { useEffect } from "react";
 import { commands } from "../actions/commands";
-import { themeMenu, workflowMenu } from "../actions/menus";
+import { preferencesMenu, workflowMenu } from "../actions/menus";
 import { Problems } from "../dialogs/Problems";
 import { useAppearance } from "../state/appearance";
 import { useChecks } from "../state/checks";
@@ -46,10 +46,10 @@ export function TopBar() {
       </button>
       <div className="tools">
         <IconButton
-          icon={SunMoon}
-          label="Theme"
+          icon={Settings2}
+          label="Preferences"
           aria-haspopup="menu"
-          onClick={(event) => showMenu(event.currentTarget, themeMenu())}
+          onClick={(event) => showMenu(event.currentTarget, ...preferencesMenu())}
         />
         <CommandButton icon={Keyboard} command={commands.help} />
         <CommandButton icon={PanelRight} command={commands.panel} aria-expanded={hasPanel} />

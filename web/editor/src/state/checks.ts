@@ -3,16 +3,12 @@
 import { create } from "zustand";
 import * as api from "../server/api";
 import { Refusal } from "../server/http";
-import type { Check, Offer, Problem, Verdict } from "../server/replies";
+import type { Check, Verdict } from "../server/replies";
 import { address } from "../workflow/model";
 import { dueSeeds, withNextSeeds } from "../workflow/seeds";
 import { type Document, useDocument } from "./document";
 
-interface Checks {
-  problems: Problem[];
-  /** What the server would change in order to run it, such as a model that it found in another folder. */
-  notices: Problem[];
-  downloads: Offer[];
+interface Checks extends Check {
   /** For each node that the outputs need. Null while that is unknown, as when there are problems. */
   verdicts: Map<string, Verdict> | null;
   /** By NODE.INPUT. */
@@ -23,6 +19,8 @@ const UNKNOWN: Checks = { problems: [], notices: [], downloads: [], verdicts: nu
 const DELAY_MILLISECONDS = 120;
 
 export const useChecks = create<Checks>(() => UNKNOWN);
+
+export const isReady = ({ problems, downloads }: Check) => !problems.length && !downloads.length;
 
 let isDue = false;
 let asking = new AbortController();
@@ -55,7 +53,11 @@ async function ask(signal: AbortSignal): Promise<void> {
 }
 
 function asProblem(error: unknown): Check {
-  if (!(error instanceof Refusal) || error.code === "unreachable") throw error;
+  if (!(error instanceof Refusal)) throw error;
+  if (error.code === "unreachable") {
+    useChecks.setState({ verdicts: null }); // they were of an earlier workflow
+    throw error;
+  }
   return {
     problems: [{ code: error.code, message: error.message, node: null, input: null }],
     notices: [],

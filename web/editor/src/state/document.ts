@@ -25,7 +25,6 @@ export interface Document extends Facts {
 }
 
 const FRESH: Facts = { name: "Untitled", revision: null, spent: {}, jobs: [] };
-const JOBS_REMEMBERED = 1000;
 const PAUSE_THAT_ENDS_A_STEP = 1500;
 
 export const useDocument = create<Document>(() => ({ ...FRESH, history: begin(EMPTY), saved: EMPTY, serial: 0 }));
@@ -60,8 +59,4 @@ export const redoEdit = () => useDocument.setState(({ history }) => ({ history: 
 /** Applies what a slow request learned, unless another workflow has been opened since `document`. */
 export function amend(document: Document, change: (now: Document) => Partial<Document>): void {
   if (useDocument.getState().serial === document.serial) useDocument.setState(change);
-}
-
-export function adoptJobs(document: Document, ids: string[]): void {
-  amend(document, ({ jobs }) => ({ jobs: [...jobs, ...ids].slice(-JOBS_REMEMBERED) }));
 }

@@ -5,7 +5,7 @@ import * as api from "../server/api";
 import { follow } from "../server/feed";
 import type { Job, News } from "../server/replies";
 import { recheck } from "./checks";
-import { useDocument } from "./document";
+import { amend, type Document, useDocument } from "./document";
 import { refreshTransfers } from "./downloads";
 import { attempt, messageOf, toast } from "./overlays";
 
@@ -16,6 +16,8 @@ interface Jobs extends Omit<News, "ended"> {
   /** Where older jobs continue. */
   cursor: number | null;
 }
+
+const JOBS_REMEMBERED = 1000;
 
 export const useJobs = create<Jobs>(() => ({
   isOffline: false,
@@ -48,8 +50,23 @@ export async function loadHistory(cursor?: number): Promise<void> {
   useJobs.setState({ cursor: done.next_cursor });
 }
 
-/** Jobs that failed while this page watched. It may learn only afterwards that one was its own. */
-const untoldFailures = new Set<string>();
+/** Those that this page started, whichever workflow it has open now. */
+const ownJobs = new Set<string>();
+/** By job, of those that failed while this page watched. It may learn only afterwards that one was its own. */
+const untoldFailures = new Map<string, string>();
+
+export function adoptJobs(document: Document, ids: string[]): void {
+  amend(document, ({ jobs }) => ({ jobs: [...jobs, ...ids].slice(-JOBS_REMEMBERED) }));
+  for (const id of ids) ownJobs.add(id);
+  tellFailures();
+}
+
+function tellFailures(): void {
+  for (const id of useDocument.getState().jobs) ownJobs.add(id); // a draft brings its own
+  for (const [id, message] of untoldFailures) {
+    if (ownJobs.has(id) && untoldFailures.delete(id)) toast(messageOf(message), "error");
+  }
+}
 
 function currentNodes(running: Job[]): string {
   return running.map(({ progress }) => progress?.current_node).join();
@@ -63,7 +80,8 @@ export function mainRunningJob({ running }: Pick<Jobs, "running">): Job | undefi
 
 function onNews({ ended, previews, ...news }: News): void {
   const before = useJobs.getState();
-  for (const { id, error } of ended) if (error) untoldFailures.add(id);
+  for (const { id, error } of ended) if (error) untoldFailures.set(id, error.message);
+  if (ended.length) tellFailures();
   const runningIds = new Set(news.running.map(({ id }) => id));
   useJobs.setState({
     ...news,
@@ -86,9 +104,6 @@ function selectResults(): void {
 export function followJobs(onReconnect: () => Promise<void>): void {
   useJobs.subscribe(selectResults);
   useDocument.subscribe((now, before) => now.jobs !== before.jobs && selectResults());
-  useResults.subscribe(({ latest }) => {
-    if (latest?.error && untoldFailures.delete(latest.id)) toast(messageOf(latest.error.message), "error");
-  });
   follow({
     onNews,
     onOpen() {

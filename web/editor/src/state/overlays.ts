@@ -3,6 +3,7 @@
 import { cloneElement, type ReactElement } from "react";
 import { create } from "zustand";
 import type { Point } from "../workflow/model";
+import { capitalised } from "../workflow/words";
 
 export interface Action {
   label: string;
@@ -62,7 +63,7 @@ export function dismiss(id: number): void {
 }
 
 export function messageOf(error: unknown): string {
-  return (error instanceof Error ? error.message : String(error)).replace(/^./, (first) => first.toUpperCase());
+  return capitalised(error instanceof Error ? error.message : String(error));
 }
 
 /** Does something that the user asked for, and tells them if it fails. */

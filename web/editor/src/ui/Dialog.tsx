@@ -6,7 +6,7 @@ import { IconButton } from "./IconButton";
 interface Props {
   title: string;
   size?: "small" | "medium" | "wide" | "fitted" | "large";
-  /** For a dialog that holds work, which a stray click beside it must not throw away. */
+  /** For a dialog that holds work, which a stray click or a dropped file must not throw away. */
   isSticky?: boolean;
   onKeyDown?: KeyboardEventHandler;
   children: ReactNode;
@@ -32,6 +32,7 @@ export function Dialog({ title, size = "medium", isSticky, onKeyDown, children }
       tabIndex={-1}
       onCancel={(event) => event.target === dialog.current && closeDialog()}
       onKeyDown={onKeyDown}
+      onDrop={(event) => isSticky && event.dataTransfer.files.length && event.preventDefault()}
       onMouseDown={(event) => event.target === dialog.current && !isSticky && closeDialog()}
     >
       <div>

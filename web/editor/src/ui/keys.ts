@@ -1,6 +1,6 @@
 /** Key bindings, in tinykeys' notation, as they are printed on a keyboard. */
 
-const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
+export const IS_MAC = /Mac|iPhone|iPad/.test(navigator.platform);
 const NAMES: Record<string, string> = {
   $mod: IS_MAC ? "⌘" : "Ctrl",
   Alt: IS_MAC ? "⌥" : "Alt",

@@ -1,7 +1,7 @@
 import { Brush, Upload } from "lucide-react";
-import type { DragEvent } from "react";
 import { useShallow } from "zustand/shallow";
-import { chooseFile, uploadTo } from "../actions/inputs";
+import { chooseFile } from "../actions/inputs";
+import { uploadTo } from "../actions/uploading";
 import { MaskEditor } from "../dialogs/MaskEditor";
 import { inputUrl } from "../server/api";
 import { useChecks } from "../state/checks";
@@ -41,10 +41,6 @@ export function FileExtras({ target, input, widget, given, onChange }: ControlPr
   if (offer) return <DownloadButton offer={offer} />;
   if (!widget.is_upload) return null;
   const isFolder = widget.kind === "folder";
-  const onDrop = (event: DragEvent) => {
-    event.preventDefault();
-    attempt(() => uploadTo(target, [...event.dataTransfer.files].slice(0, 1)));
-  };
   return (
     <>
       <div className="buttons">
@@ -58,7 +54,7 @@ export function FileExtras({ target, input, widget, given, onChange }: ControlPr
         )}
       </div>
       {!isFolder && (
-        <figure className="pictures" onDrop={onDrop}>
+        <figure className="pictures">
           {PICTURE.test(name) ? <Thumbnail url={inputUrl(name)} name={name} /> : name || "Drop a file here"}
         </figure>
       )}

@@ -1,7 +1,7 @@
 /** How much room things take on the canvas. The heights follow styles/nodes.css. */
 
-import { type Box, type Items, own, type Workflow, type WorkflowFile } from "./model";
-import { type Input, type Shape, shapeOf } from "./schema";
+import { type Box, type Items, own, type Point, type Workflow } from "./model";
+import { type Input, type Shape, savesPictures, shapeOf } from "./schema";
 
 export const NARROWEST = 170;
 const HEADER = 30;
@@ -10,6 +10,7 @@ const FIELD_ROW = 24;
 const PROMPT = 96;
 const PICTURE = 216;
 const PADDING = 9;
+const CLEARANCE = 24;
 const GROUP_MARGIN = 20;
 const GROUP_HEADER = 32;
 
@@ -18,11 +19,10 @@ export function naturalWidth({ inputs }: Shape): number {
   return inputs.some(({ widget }) => widget) ? 232 : 190;
 }
 
-export function naturalSize(workflow: WorkflowFile, id: string): { width: number; height: number } {
-  const shape = shapeOf(workflow, id);
+function naturalSize(shape: Shape): { width: number; height: number } {
   const sockets = Math.max(shape.inputs.filter(({ widget }) => !widget).length, shape.outputs.length);
   const fields = shape.inputs.reduce((sum, input) => sum + fieldHeight(input), 0);
-  const height = HEADER + sockets * SOCKET_ROW + fields + (shape.is_output ? PICTURE : 0) + PADDING;
+  const height = HEADER + sockets * SOCKET_ROW + fields + (savesPictures(shape) ? PICTURE : 0) + PADDING;
   return { width: naturalWidth(shape), height };
 }
 
@@ -33,13 +33,22 @@ function fieldHeight({ widget }: Input): number {
 
 export function boxOf(workflow: Workflow, id: string): Box {
   const { x = 0, y = 0, width, height = 0, collapsed } = own(workflow.layout.nodes, id) ?? {};
-  const natural = naturalSize(workflow, id);
+  const natural = naturalSize(shapeOf(workflow, id));
   return {
     x,
     y,
     width: Math.max(width ?? natural.width, NARROWEST),
     height: collapsed ? HEADER : Math.max(height, natural.height),
   };
+}
+
+/** The first place at or below this one where a new node covers no other. */
+export function vacancy(workflow: Workflow, shape: Shape, { x, y }: Point): Point {
+  const { width, height } = naturalSize(shape);
+  const boxes = [...Object.keys(workflow.nodes).map((id) => boxOf(workflow, id)), ...workflow.layout.notes];
+  const column = boxes.filter((box) => box.x < x + width && x < box.x + box.width).sort((a, b) => a.y - b.y);
+  const below = (top: number, box: Box) => (box.y < top + height ? Math.max(top, box.y + box.height + CLEARANCE) : top);
+  return { x, y: column.reduce(below, y) };
 }
 
 export function boundsOf(workflow: Workflow, items: Items): Box | undefined {

@@ -60,6 +60,10 @@ export function fits(output: Output, input: Input): boolean {
   return input.socket !== null && (output.socket === input.socket || [output.socket, input.socket].includes(ANY));
 }
 
+export function savesPictures({ is_output, inputs }: Shape): boolean {
+  return is_output && inputs.some(({ socket }) => socket === "IMAGE");
+}
+
 export function outputIndex(shape: Shape, { output = 0 }: Link): number {
   if (typeof output === "number") return output < shape.outputs.length ? output : -1;
   return shape.outputs.findIndex(({ name }) => name.toLowerCase() === String(output).toLowerCase());

@@ -1,24 +1,33 @@
 /** Names and quantities, for people. */
 
-import { type GraphNode, own, type Target, type WorkflowFile } from "./model";
+import { own, type Target, type WorkflowFile } from "./model";
+import { promptRoles } from "./prompts";
 
 /** CLIPTextEncode is "CLIP Text Encode", and KSampler stays whole. */
 export function spaced(type: string): string {
   return type.replace(/(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z])/g, " ");
 }
 
-/** An id that is a word, such as "negative", says more than a type. */
-export function titleOf(id: string, node: GraphNode): string {
-  if (node.title) return node.title;
-  return /^[a-z][a-z_ ]{3,}$/.test(id) ? labelOf(id).replace(/^./, (first) => first.toUpperCase()) : spaced(node.type);
+const isWord = (id: string) => /^[a-z][a-z_ ]{3,}$/.test(id);
+
+/** An id that is a word, such as "negative", says more than a type, and so does what a prompt is used for. */
+export function titleOf(workflow: WorkflowFile, id: string): string {
+  const { title, type = id } = own(workflow.nodes, id) ?? {};
+  const role = promptRoles(workflow).get(id);
+  return title || (isWord(id) ? capitalised(labelOf(id)) : role ? `${capitalised(role)} prompt` : spaced(type));
+}
+
+export function capitalised(text: string): string {
+  return text.replace(/^./, (first) => first.toUpperCase());
 }
 
 export function labelOf(name: string): string {
   return name.replaceAll("_", " ").toLowerCase();
 }
 
+/** With the id where the title does not give it, since two nodes may be called the same. */
 export function placeOf(workflow: WorkflowFile, { node, input }: Target): string {
-  return `${titleOf(node, own(workflow.nodes, node) ?? { type: node })} › ${labelOf(input)}`;
+  return `${titleOf(workflow, node)}${isWord(node) ? "" : ` #${node}`} › ${labelOf(input)}`;
 }
 
 export function counted(count: number, noun: string): string {
