@@ -34,10 +34,18 @@ def self_contained(program: Program, with_folders: bool = False) -> Program:
 
 
 def _copy_of_folder(folders: Folders, folder: Path) -> str:
-    stamps = {file: (file.stat().st_size, file.stat().st_mtime_ns) for file in files_below(folder)}
-    name = f"copies/{digest(stamps)[:16]}/{folder.name}"
-    for file in stamps:
-        if not (copy := folders.root("input") / name / file.relative_to(folder)).exists():
-            with replacing(copy) as partial:
-                shutil.copy2(file, partial)
+    """One for each folder, brought up to date, so that a changed caption does not copy a dataset again."""
+    name = f"copies/{digest(str(folder))[:16]}/{folder.name}"
+    copy = folders.root("input") / name
+    wanted, present = _stamps(folder), _stamps(copy)
+    for file in present.keys() - wanted.keys():
+        (copy / file).unlink(missing_ok=True)
+    for file, _ in wanted.items() - present.items():
+        with replacing(copy / file) as partial:
+            shutil.copy2(folder / file, partial)
     return name
+
+
+def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
+    statuses = {file.relative_to(folder): file.stat() for file in files_below(folder)}
+    return {file: (status.st_size, status.st_mtime_ns) for file, status in statuses.items()}
