@@ -13,9 +13,12 @@ from servers import until, via
 
 from latentloom import LatentloomError, Settings, pools, wiring
 from latentloom.engine import limits
+from latentloom.engine.events import Progress
 from latentloom.engine.jobs import service
 from latentloom.engine.jobs.job import Job, Order, Refused, State
+from latentloom.engine.jobs.messages import Run
 from latentloom.engine.jobs.orders import order_for
+from latentloom.engine.jobs.process import WorkerProcess
 from latentloom.engine.jobs.store import Store
 from latentloom.session import Session
 
@@ -119,9 +122,28 @@ def test_a_node_that_ignores_a_cancel_is_stopped(tmp_path, monkeypatch):
         jobs.cancel(jobs.get(job.id))
         ended = await jobs.finished(job.id)
         supervising.cancel()
+        await asyncio.wait([supervising])
         return ended.state
 
     assert asyncio.run(asyncio.wait_for(cancel_it(), 60)) == State.CANCELLED
+
+
+@pytest.mark.skipif(psutil.WINDOWS, reason="counts file descriptors")
+def test_a_worker_stopped_with_news_unread_leaves_no_pipe_open(tmp_path):
+    settings = Settings.resolve(data=tmp_path, plugins=Path(__file__).parent / "plugins")
+    order = order_for(Session(settings).validate(via("Linger", preview_bytes=1 << 20)))
+
+    async def stop_it():
+        before = psutil.Process().num_fds()
+        worker = await WorkerProcess.start(next(pools.posts(settings, wiring.make_folders)))
+        worker.send(Run("job", order.workflow, "{}", frozenset(), frozenset(), frozenset(), is_alone=True))
+        while not isinstance(getattr(await worker.receive(), "event", None), Progress):
+            pass
+        await asyncio.sleep(0.3)  # in which its previews fill the pipe
+        assert await worker.stop() == "ended with status 0"
+        assert psutil.Process().num_fds() <= before
+
+    asyncio.run(asyncio.wait_for(stop_it(), 60))
 
 
 def test_a_second_server_on_the_same_data_is_refused(own_server):

@@ -19,7 +19,7 @@ def record(report: Report, event: Event) -> None:
             report.current = node
         case Progress(node, done, total, _, loss):
             report.step = (done, total)
-            if loss is not None and done % math.ceil(total / LOSSES_KEPT) == 0:
+            if loss is not None and done % max(1, math.ceil(total / LOSSES_KEPT)) == 0:
                 report.losses.setdefault(node, []).append((done, loss))
         case NodeFinished(node, seconds, saved):
             report.seconds[node], report.current, report.step = round(seconds, 6), None, None

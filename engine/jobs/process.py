@@ -69,11 +69,10 @@ class WorkerProcess:
     async def stop(self) -> str:
         """How it ended. Closing its input ends a worker; one that is stuck in native code is killed."""
         self._outgoing.close()
-        try:
-            code = await asyncio.wait_for(self._process.wait(), 1)
-        except TimeoutError:
-            self.kill()
-            code = await self._process.wait()
+        impatience = asyncio.get_running_loop().call_later(1, self.kill)
+        await self._incoming.read()  # or else asyncio might never see the end of a pipe that it had stopped reading
+        code = await self._process.wait()
+        impatience.cancel()
         if code == -9:
             return "was killed, most often because memory ran out"
         return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
