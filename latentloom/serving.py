@@ -1,7 +1,8 @@
 """Starting the server."""
 
+from collections.abc import Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from latentloom import pools, wiring
@@ -10,21 +11,26 @@ from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.values import WeightsFile
 from latentloom.engine.jobs.cluster_folders import HostFolders
+from latentloom.engine.jobs.previews import keep_within
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.jobs.store import Store
 from latentloom.nodes.catalogue import CATALOGUE
 from latentloom.settings import Settings
-from latentloom.web import server
+from latentloom.web import guard, server
 from latentloom.web.site import Site
 
 
-def serve(settings: Settings, host: str, port: int, token: str, previews: bool) -> None:
-    with closing(server.listen(host, port, token)) as listener, closing(Store(settings.data / "jobs.db")) as store:
+def serve(settings: Settings, host: str, port: int, token: str, previews: bool, origins: Sequence[str] = ()) -> None:
+    allowed = frozenset(origin.lower().rstrip("/") for origin in origins)
+    guard.check_exposure(host, token, allowed)
+    with closing(server.listen(host, port)) as listener, closing(Store(settings.data / "jobs.db")) as store:
         jobs, pool = JobService(store), pools.make_pool(settings, wiring.make_folders)
         registry, folders = wiring.make_registry(settings), wiring.make_folders(settings)
         if settings.ray:
             folders = HostFolders.around(folders, stock=lambda: jobs.crew.stock)
-        server.run(Site(jobs, pool, registry, folders, CATALOGUE, token, previews, _count_tokens, _family_of), listener)
+        chores = pool, partial(keep_within, settings.disk_cache // 10, folders.root("temp"))
+        site = Site(jobs, registry, folders, CATALOGUE, token, allowed, previews, _count_tokens, _family_of)
+        server.run(site, chores, listener)
 
 
 @lru_cache(maxsize=1024)

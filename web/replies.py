@@ -15,6 +15,8 @@ from latentloom.web.comfy import shapes
 OWN_APIS = ("/v1/", "/studio/")
 STATUSES = {"not_found": 404, "conflict": 409, "queue_full": 429, "storage_full": 507}
 CODES = {400: "invalid_request", 401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large"}
+# Windows gives EINVAL for a character that it forbids, and macOS EILSEQ.
+BAD_NAMES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 
 
 @web.middleware
@@ -32,13 +34,19 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return _reply(request, 400, "invalid_request", "; ".join(faults))
     except (BadValue, ValueError) as error:
         return _reply(request, 400, "invalid_request", str(error))
+    except web.RequestPayloadError:
+        return _reply(request, 400, "invalid_request", "the body is not encoded as its headers say")
     except web.HTTPError as error:
         headers = {name: error.headers[name] for name in ("Allow", "WWW-Authenticate") if name in error.headers}
         return _reply(request, error.status, CODES.get(error.status, "invalid_request"), str(error.text), (), headers)
+    except ConnectionError:  # nobody will hear this, but it keeps a traceback out of the log
+        return _reply(request, 400, "invalid_request", "the client hung up")
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return _reply(request, 507, "storage_full", "the server's disk is full")
-        if error.errno in (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG):
+        if isinstance(error, PermissionError):  # also what Windows says of replacing a file that is open
+            return _reply(request, 409, "conflict", "that file is in use, or the server may not touch it")
+        if error.errno in BAD_NAMES:
             return _reply(request, 400, "invalid_request", f"that name cannot be used: {error.strerror}")
         raise
 

@@ -39,7 +39,8 @@ class JobService:
         self.queue_watchers: set[Callable[[], None]] = set()  # told when the queue is paused, resumed or reordered
         self._watchers: dict[str | None, list[Watcher]] = {}
         self.members_by_job: dict[str, Member] = {}
-        for job in store.newest(-1, State.RUNNING):  # left by a server that stopped
+        self._retry: asyncio.TimerHandle | None = None  # of a dispatch that could not be stored
+        for job in list(store.newest(State.RUNNING)):  # left by a server that stopped
             store.save(ended(job, State.CANCELLED) if job.is_cancelling else requeued(job))
         for job_id, number, serial, needs in store.queued_needs():
             self.dispatcher.add(Ticket(job_id, number, serial, Needs.parse(needs)))
@@ -218,7 +219,9 @@ class JobService:
                 self.store.save(job)
             except Refused as error:
                 log.error("%s", error)
-                asyncio.get_running_loop().call_later(SECONDS_BEFORE_RETRY, self._dispatch)
+                if self._retry:
+                    self._retry.cancel()
+                self._retry = asyncio.get_running_loop().call_later(SECONDS_BEFORE_RETRY, self._dispatch)
                 return
             self.dispatcher.start(ticket, seat)
             member = self.members_by_job[job.id] = self.crew.members[seat]

@@ -39,6 +39,9 @@ MIGRATIONS = [
     ALTER TABLE orders ADD COLUMN needs TEXT NOT NULL DEFAULT '{}';
     CREATE INDEX jobs_in_history ON jobs (serial) WHERE state IN ('done', 'failed', 'cancelled');
     """,
+    """
+    CREATE INDEX orders_reading_temp ON orders (serial) WHERE instr(needs, '"temp/');
+    """,
 ]
 COLUMNS = [field.name for field in fields(Job)]
 CHANGING = ("state", "started", "finished", "crashes", "is_cancelling", "report")
@@ -47,6 +50,14 @@ FINAL = "state IN ('done', 'failed', 'cancelled')"
 HISTORY = f"FROM jobs INDEXED BY jobs_in_history WHERE {FINAL}"
 # Given up when the disk fills, so that the job which filled it can still be recorded as failed.
 RESERVE_BYTES = 4 << 20
+PRAGMAS = (
+    "locking_mode = EXCLUSIVE",  # this is what keeps a second server from running the same jobs
+    "auto_vacuum = FULL",  # clearing the history gives its disk back
+    "journal_mode = WAL",
+    f"journal_size_limit = {8 << 20}",  # else the log stays as large as the largest sweep
+    "synchronous = NORMAL",
+    "foreign_keys = ON",
+)
 
 
 class Store:
@@ -66,8 +77,7 @@ class Store:
             raise LatentloomError(f"cannot open the job database {path}: {error}") from None
 
     def _open(self, path: Path) -> None:
-        # The exclusive lock is what keeps a second server from running the same jobs.
-        for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+        for pragma in PRAGMAS:
             self._database.execute(f"PRAGMA {pragma}")
         if (version := self._value("PRAGMA user_version")) > len(MIGRATIONS):
             self.close()
@@ -139,10 +149,10 @@ class Store:
         return bool(self._value("SELECT count(*) FROM flags WHERE name = ?", name))
 
     def job(self, job_id: str) -> Job | None:
-        return next(iter(self._jobs("FROM jobs WHERE id = ?", job_id)), None)
+        return next(self._jobs("FROM jobs WHERE id = ?", job_id), None)
 
     def with_key(self, key: str) -> Job | None:
-        return next(iter(self._jobs("FROM jobs WHERE idempotency_key = ?", key)), None)
+        return next(self._jobs("FROM jobs WHERE idempotency_key = ?", key), None)
 
     def order(self, job: Job) -> Order | None:
         """None if the job has been forgotten since it was read."""
@@ -154,17 +164,21 @@ class Store:
         needs = "(SELECT needs FROM orders WHERE orders.serial = jobs.serial)"
         return self._database.execute(f"SELECT id, number, serial, {needs} {QUEUE} ORDER BY number, serial").fetchall()
 
+    def needs_in_temp(self) -> list[str]:
+        """Of the jobs, in any state, that read a file in the temporary folder."""
+        statement = """SELECT needs FROM orders INDEXED BY orders_reading_temp WHERE instr(needs, '"temp/')"""
+        return [row[0] for row in self._database.execute(statement)]
+
     def queued_numbers(self) -> dict[str, float]:
         return dict(self._database.execute(f"SELECT id, number {QUEUE}"))
 
     def queued_ids(self) -> list[str]:
         return [row[0] for row in self._database.execute(f"SELECT id {QUEUE} ORDER BY number, serial")]
 
-    def newest(self, limit: int, state: State | None = None, before: int = 2**63 - 1) -> list[Job]:
+    def newest(self, state: State | None = None, before: int = 2**63 - 1) -> Iterator[Job]:
+        """Each is read when it is asked for, so write nothing meanwhile."""
         condition, values = ("state = ? AND", [state]) if state else ("", [])
-        return self._jobs(
-            f"FROM jobs WHERE {condition} serial < ? ORDER BY serial DESC LIMIT ?", *values, before, limit
-        )
+        return self._jobs(f"FROM jobs WHERE {condition} serial < ? ORDER BY serial DESC", *values, before)
 
     def finished_ids(self, limit: int, offset: int | None) -> list[str]:
         """Oldest first: the last `limit` of them, or those from `offset` on."""
@@ -179,8 +193,8 @@ class Store:
     def _value(self, statement: str, *values: object) -> Any:
         return row[0] if (row := self._database.execute(statement, values).fetchone()) else None
 
-    def _jobs(self, clause: str, *values: object) -> list[Job]:
-        return [_job(row) for row in self._database.execute(f"SELECT * {clause}", values)]
+    def _jobs(self, clause: str, *values: object) -> Iterator[Job]:
+        return map(_job, self._database.execute(f"SELECT * {clause}", values))
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:

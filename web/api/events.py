@@ -39,6 +39,7 @@ async def stream(request: web.Request, jobs: JobService, followed: Job) -> web.S
     with jobs.watching(watch, followed.id), suppress(ConnectionError):
         watch(followed, followed.state)
         await response.prepare(request)
-        async for message in outbox:
-            await response.write(str(message).encode())
+        if request.method != "HEAD":
+            async for message in outbox:
+                await response.write(str(message).encode())
     return response

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from latentloom.engine.jobs.job import State
+from latentloom.web.bodies import Few
 
 Value = str | bool | int | float
+Values = Annotated[list[Value], Field(fail_fast=True)]
 
 
 class Request(BaseModel, extra="forbid"):
@@ -16,14 +18,16 @@ class Request(BaseModel, extra="forbid"):
 
 class Submission(Request):
     workflow: dict[str, Any] = Field(description="A workflow in our format, or in ComfyUI's API or editor format.")
-    inputs: dict[str, Value] = Field({}, description="Values by named input, or by NODE.INPUT.")
+    inputs: Annotated[dict[str, Value], Few] = Field({}, description="Values by named input, or by NODE.INPUT.")
 
 
 class SweepSubmission(Submission):
-    sweep: dict[str, str | list[Value]] = Field(
+    sweep: Annotated[dict[str, str | Values], Few] = Field(
         {}, description='Each input\'s values, or text such as "4,7" or "1..4".'
     )
-    rows: list[Any] | None = Field(default=None, description="Objects of inputs. Each is run with every combination.")
+    rows: Annotated[list[Any] | None, Few] = Field(
+        default=None, description="Objects of inputs. Each is run with every combination."
+    )
 
 
 class ConvertQuery(Request):

@@ -17,14 +17,16 @@ from latentloom.engine.keys import digest
 from latentloom.engine.outputs import path_of
 from latentloom.web.api import events, metrics, models, sweeps
 from latentloom.web.api.openapi import Routes
-from latentloom.web.api.submissions import checked, graph_of, new_job, submission_in, uploaded
+from latentloom.web.api.submissions import checked, graph_in_file, graph_of, new_job, submission_in
 from latentloom.web.api.views import as_json, job_view
-from latentloom.web.site import Body, body, site_of
+from latentloom.web.bodies import Body, body, read
+from latentloom.web.site import site_of
 
 routes = Routes([*sweeps.routes.operations])
 
 KEY = "Idempotency-Key"
 LONGEST_KEY = 256
+NODES_AND_FILES_IN_A_PAGE = 50_000
 JOB = (models.Job,)
 
 
@@ -118,8 +120,9 @@ async def check(request: web.Request) -> web.Response:
 @routes.add("POST /v1/convert", {200: ("application/json",)}, query=models.ConvertQuery)
 async def convert(request: web.Request) -> web.Response:
     """The body is a workflow file of any format, or a picture that holds one. The reply is that workflow, converted."""
-    to, graph = _query(request, models.ConvertQuery).to, await uploaded(request)
-    text = await asyncio.to_thread(lambda: strict_json.standard(formats.write(graph, site_of(request).registry, to)))
+    site, to = site_of(request), _query(request, models.ConvertQuery).to
+    graph = await graph_in_file(site, await read(request, limits.UPLOAD_BYTES))
+    text = await asyncio.to_thread(lambda: strict_json.standard(formats.write(graph, site.registry, to)))
     return web.json_response(text=text)
 
 
@@ -131,12 +134,16 @@ async def get_schema(request: web.Request) -> web.Response:
 
 @routes.add("GET /v1/jobs", {200: (models.Page,)}, query=models.PageQuery)
 async def list_jobs(request: web.Request) -> web.Response:
-    """Jobs, newest first, a page at a time."""
-    query = _query(request, models.PageQuery)
-    jobs = site_of(request).jobs
-    found = jobs.store.newest(query.limit + 1, query.status, query.cursor)
-    views = [job_view(job, jobs) for job in found[: query.limit]]
-    return as_json(models.Page(jobs=views, next_cursor=found[-2].serial if len(found) > query.limit else None))
+    """Jobs, newest first, a page at a time. A page of very large jobs holds fewer than `limit`."""
+    query, jobs = _query(request, models.PageQuery), site_of(request).jobs
+    page, last, room = models.Page(jobs=[], next_cursor=None), None, NODES_AND_FILES_IN_A_PAGE
+    for job in jobs.store.newest(query.status, query.cursor):
+        if len(page.jobs) == query.limit or room <= 0:
+            page.next_cursor = last
+            break
+        page.jobs.append(view := job_view(job, jobs))
+        last, room = job.serial, room - len(view.nodes) - len(view.outputs)
+    return as_json(page)
 
 
 @routes.add("GET /v1/jobs/{id}", {200: JOB})

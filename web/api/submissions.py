@@ -5,28 +5,25 @@ from typing import Any
 
 from aiohttp import web
 
-from latentloom.engine import formats, limits
+from latentloom.engine import formats
 from latentloom.engine.formats import native
 from latentloom.engine.graph import Graph
 from latentloom.engine.jobs.job import Job, Report
 from latentloom.engine.validation import Program, validate
+from latentloom.web import bodies
 from latentloom.web.api import models
-from latentloom.web.site import Site, body, site_of
+from latentloom.web.site import Site, site_of
 
 
-async def uploaded(request: web.Request) -> Graph:
-    """The workflow in a body that is any file which we read."""
-    site, data = site_of(request), await request.read()
+async def graph_in_file(site: Site, data: bytes) -> Graph:
     return await asyncio.to_thread(formats.read_bytes, data, "the file", site.registry, site.folders.workflows)
 
 
 async def submission_in(request: web.Request) -> models.Submission:
     """The body may also be a picture that holds a workflow."""
-    if (request.content_length or 0) <= limits.WORKFLOW_BYTES and (await request.read()).startswith(
-        formats.PICTURE_MAGIC
-    ):
-        return models.Submission(workflow=native.write(await uploaded(request)), inputs={})
-    return await body(request, models.Submission)
+    if (data := await bodies.read(request)).startswith(formats.PICTURE_MAGIC):
+        return models.Submission(workflow=native.write(await graph_in_file(site_of(request), data)), inputs={})
+    return await bodies.parsed(data, models.Submission)
 
 
 def graph_of(site: Site, submission: models.Submission) -> Graph:

@@ -5,14 +5,15 @@ import uuid
 
 from aiohttp import web
 
-from latentloom.engine import grids, pictures, rows, sweeps
+from latentloom.engine import grids, limits, pictures, rows, sweeps
 from latentloom.engine.jobs.job import Job, Order, Refused, Sweep, SweepCell
 from latentloom.engine.jobs.orders import order_for
 from latentloom.web.api import models
 from latentloom.web.api.openapi import Routes
 from latentloom.web.api.submissions import checked, graph_of, new_job
 from latentloom.web.api.views import as_json, job_view
-from latentloom.web.site import Site, site_of, with_body
+from latentloom.web.bodies import with_body
+from latentloom.web.site import Site, site_of
 
 routes = Routes()
 
@@ -60,7 +61,11 @@ async def cancel_sweep(request: web.Request) -> web.Response:
 
 def _planned(site: Site, submission: models.SweepSubmission) -> tuple[Sweep, list[tuple[Job, Order]]]:
     graph, sweep_id = graph_of(site, submission), str(uuid.uuid4())
-    axes = {name: sweeps.values_of(name, given) for name, given in submission.sweep.items()}
+    axes, count = {}, 1
+    for name, given in submission.sweep.items():
+        axes[name] = sweeps.values_of(name, given)
+        if (count := count * len(axes[name])) > limits.SWEEP_CELLS:
+            break  # it will be refused, and each further range would take time and memory
     table = None if submission.rows is None else [rows.row_of(*pair) for pair in enumerate(submission.rows, 1)]
     axes, cells = sweeps.cells_of(graph, axes, table, lambda values: checked(site, graph.with_values(values)))
     jobs = {i: (new_job(c.program, sweep=sweep_id), order_for(c.program)) for i, c in enumerate(cells) if c.program}

@@ -1,25 +1,29 @@
 """Uploading and viewing pictures."""
 
 import asyncio
+import hashlib
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from PIL import Image
 from pydantic import BaseModel
 
-from latentloom.engine import pictures
+from latentloom.engine import limits, pictures
 from latentloom.engine.atomic import create_file, replace_file
 from latentloom.engine.errors import BadValue, brief
 from latentloom.engine.folders import Folders, inside, untagged
+from latentloom.web.bodies import limited
 from latentloom.web.site import site_of
 
 routes = web.RouteTableDef()
 
+MOST_NUMBERED = 100  # uploads of one name, since each new one is compared with them all
 FolderName = Literal["input", "output", "temp"]
 # Anything else is sent as a download, so that no uploaded page or SVG can run as ours.
 INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
@@ -77,9 +81,7 @@ def _converted(path: Path, asked: View) -> tuple[bytes, str]:
 @routes.post("/upload/image")
 @routes.post("/upload/mask")
 async def upload(request: web.Request) -> web.Response:
-    if (size := request.content_length or 0) > request.client_max_size:
-        raise web.HTTPRequestEntityTooLarge(request.client_max_size, size)
-    form, folders = await request.post(), site_of(request).folders
+    form, folders = await _form(limited(request, limits.UPLOAD_BYTES)), site_of(request).folders
     if not isinstance(file := form.get("image"), web.FileField):
         raise BadValue('the form has no file called "image"')
     to = Destination.model_validate(_filled(form))
@@ -98,12 +100,21 @@ async def upload(request: web.Request) -> web.Response:
     return web.json_response({"name": await asyncio.to_thread(store), "subfolder": to.subfolder, "type": to.type})
 
 
+async def _form(request: web.Request) -> Mapping[str, object]:
+    if request.content_type != "multipart/form-data":
+        raise BadValue("an upload is sent as multipart/form-data")
+    try:
+        return await request.post()
+    except (AssertionError, HttpProcessingError, LookupError, RuntimeError) as error:  # aiohttp's ways to say so
+        raise BadValue(f"the form cannot be read: {brief(str(error))}") from None
+
+
 def _filled(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value != ""}
 
 
 def _store(path: Path, data: bytes, overwrite: bool) -> Path:
-    """Under the name asked for; or, if another file has it, as NAME (1), NAME (2) and so on."""
+    """Under the name asked for; or, if another file has it, as NAME (1), NAME (2), and in the end by its digest."""
     if overwrite:
         replace_file(path, data)
         return path
@@ -114,7 +125,13 @@ def _store(path: Path, data: bytes, overwrite: bool) -> Path:
             return True
         return candidate.is_file() and candidate.stat().st_size == len(data) and candidate.read_bytes() == data
 
-    return next(filter(holds_it, (path.with_stem(f"{path.stem} ({n})") if n else path for n in count())))
+    def candidates() -> Iterator[Path]:
+        yield path
+        yield from (path.with_stem(f"{path.stem} ({n})") for n in range(1, MOST_NUMBERED + 1))
+        digest = hashlib.sha256(data).hexdigest()[:16]
+        yield from (path.with_stem(f"{path.stem} ({digest}-{n})") for n in count(1))
+
+    return next(filter(holds_it, candidates()))
 
 
 def _masked(original: Path, mask: bytes) -> bytes:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Any
 
 from aiohttp import web
@@ -15,14 +16,15 @@ from latentloom.engine.graph import Graph
 from latentloom.engine.jobs.job import Job, Order, Report
 from latentloom.engine.jobs.orders import order_for
 from latentloom.engine.validation import validate
+from latentloom.web.bodies import Few, body, with_body
 from latentloom.web.comfy import shapes
-from latentloom.web.site import Site, body, site_of, with_body
+from latentloom.web.site import Site, site_of
 
 log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
 
 LONGEST_HISTORY_REPLY = 10_000
-JOBS_BETWEEN_PAUSES = 50
+BYTES_BETWEEN_PAUSES = 1 << 18
 FORGOTTEN_BETWEEN_PAUSES = 500
 # Clients add these for Comfy's paid services. They must not be stored or shown to other clients.
 SECRETS = {"auth_token_comfy_org", "api_key_comfy_org"}
@@ -36,7 +38,7 @@ class Lenient(BaseModel):
 
 
 class ExtraData(Lenient, extra="allow"):
-    extra_pnginfo: dict[PngKeyword, Any] | None = None
+    extra_pnginfo: Annotated[dict[PngKeyword, Any] | None, Few] = None
     client_id: Id | None = None
 
 
@@ -47,12 +49,12 @@ class Submission(Lenient):
     number: Annotated[float, Field(ge=-1e15, le=1e15)] | None = None
     front: bool | None = False
     extra_data: ExtraData | None = None
-    partial_execution_targets: list[str] | None = None
+    partial_execution_targets: Annotated[list[str] | None, Few] = None
 
 
 class Removal(Lenient):
     clear: bool = False
-    delete: list[str] = Field(default_factory=list)
+    delete: Annotated[list[str], Few] = Field(default_factory=list)
 
 
 class Interruption(Lenient):
@@ -117,9 +119,8 @@ async def queue_length(request: web.Request) -> web.Response:
 async def queue(request: web.Request) -> web.Response:
     site = site_of(request)
     now, waiting = [*site.jobs.running.values()], map(site.jobs.find, site.jobs.store.queued_ids())
-    running = await _joined(site, now, shapes.queue_item)
-    pending = await _joined(site, waiting, shapes.queue_item)
-    return web.json_response(text=f'{{"queue_running": [{running}], "queue_pending": [{pending}]}}')
+    running, pending = (_entries(site, jobs, shapes.queue_item) for jobs in (now, waiting))
+    return _streamed(['{"queue_running": ['], running, ['], "queue_pending": ['], pending, ["]}"])
 
 
 @routes.post("/queue")
@@ -136,7 +137,7 @@ async def history(request: web.Request) -> web.Response:
     ids = site.jobs.store.finished_ids(
         min(query.max_items, LONGEST_HISTORY_REPLY), query.offset if query.offset >= 0 else None
     )
-    return web.json_response(text=f"{{{await _joined(site, map(site.jobs.find, ids), shapes.history_entry)}}}")
+    return _streamed("{", _entries(site, map(site.jobs.find, ids), shapes.history_entry), "}")
 
 
 @routes.get("/history/{id}")
@@ -144,7 +145,7 @@ async def history_of_one(request: web.Request) -> web.Response:
     site = site_of(request)
     job = site.jobs.find(request.match_info["id"])
     finished = [job] if job and job.state.is_final else []
-    return web.json_response(text=f"{{{await _joined(site, finished, shapes.history_entry)}}}")
+    return web.json_response(text=f"{{{''.join(_entries(site, finished, shapes.history_entry))}}}")
 
 
 @routes.post("/history")
@@ -172,11 +173,25 @@ async def free(request: web.Request) -> web.Response:
     return web.Response()
 
 
-async def _joined(site: Site, jobs: Iterable[Job | None], shape: Callable[[Job, Order], str]) -> str:
-    texts = []
-    for count, job in enumerate(jobs, start=1):
+def _entries(site: Site, jobs: Iterable[Job | None], shape: Callable[[Job, Order], str]) -> Iterator[str]:
+    separator = ""
+    for job in jobs:
         if job and (order := site.jobs.store.order(job)):
-            texts.append(shape(job, order))
-        if count % JOBS_BETWEEN_PAUSES == 0:
-            await asyncio.sleep(0)  # let other requests in
-    return ", ".join(texts)
+            yield separator + shape(job, order)
+            separator = ", "
+
+
+def _streamed(*texts: Iterable[str]) -> web.Response:
+    """Sent as it is read, since 10,000 workflows need not fit in memory."""
+
+    async def pieces() -> AsyncIterator[bytes]:
+        piece = bytearray()
+        for text in chain(*texts):
+            piece += text.encode()
+            if len(piece) > BYTES_BETWEEN_PAUSES:
+                yield bytes(piece)
+                piece.clear()
+                await asyncio.sleep(0)  # let other requests in
+        yield bytes(piece)
+
+    return web.Response(body=pieces(), content_type="application/json", charset="utf-8")
