@@ -61,13 +61,21 @@ class Server:
 
     def start(self):
         self.data.mkdir(exist_ok=True)
-        log = self.data / "server.log"
         settings = ["--port", "0", "--data", self.data, "--plugins", Path(__file__).parent / "plugins", *self.options]
-        with log.open("w") as file:
+        with (self.data / "server.log").open("w") as file:
             self.process = psutil.Popen(
                 [sys.executable, ROOT / "main.py", "serve", *settings], stderr=file, stdin=subprocess.DEVNULL
             )
-        self.url = until(lambda: log.read_text().partition("\n")[0].partition(" is at ")[2])
+        until(lambda: "\n" in self.log or self.process.poll() is not None)
+        self.url = self.log.partition("\n")[0].partition(" is at ")[2]
+        assert self.url, self.log
+
+    @property
+    def log(self):
+        return (self.data / "server.log").read_text()
+
+    def processor_seconds(self):
+        return sum(self.process.cpu_times()[:2])
 
     def workers(self):
         """Not the process that counts GPUs."""
