@@ -88,7 +88,8 @@ def _denoiser(file: WeightsFile, prefix: str) -> Model | None:
 
 
 def _with_training(model: Model) -> Model:
-    return replace(model, training=_file_training(model)) if model.network.kind == "unet" else model
+    with complete(model.network.file):
+        return replace(model, training=_file_training(model)) if model.network.kind == "unet" else model
 
 
 def _file_training(model: Model) -> Training:

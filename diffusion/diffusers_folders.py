@@ -1,13 +1,16 @@
 """From a diffusers folder to descriptions of its networks."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from latentloom.diffusion.configs import Config
 from latentloom.diffusion.families import FAMILIES, family_of, sd2
 from latentloom.diffusion.families.family import Family, TextEncoder
-from latentloom.diffusion.header import read_shapes, under
+from latentloom.diffusion.header import MOST_BLOCKS, complete, read_shapes, under
 from latentloom.diffusion.values import (
     SHARDS_INDEX,
     Clip,
@@ -21,6 +24,7 @@ from latentloom.diffusion.values import (
 )
 
 FOLDER_SUFFIXES = (".safetensors", SHARDS_INDEX, ".fp16.safetensors", ".bin", ".fp16.bin")
+DEPTH = re.compile(r"(n|num)_\w*layers|\w*layers_per_\w*block")
 PREDICTIONS: dict[str, Prediction] = {"epsilon": "eps", "v_prediction": "v", "sample": "x0"}
 PLAYGROUND = Training("edm", sigma_range=(0.002, 80.0), standardises_latents=True)
 
@@ -28,7 +32,8 @@ PLAYGROUND = Training("edm", sigma_range=(0.002, 80.0), standardises_latents=Tru
 def describe(folder: Path) -> tuple[Model, Clip, Vae]:
     if not (folder / "unet").is_dir() and not (folder / "transformer").is_dir():
         raise ModelError(f"{folder.name} is not a diffusers folder that can be run: it has no unet/ or transformer/")
-    model = _unet(folder) if (folder / "unet").is_dir() else _transformer(folder)
+    with complete(folder):
+        model = _unet(folder) if (folder / "unet").is_dir() else _transformer(folder)
     family = FAMILIES[model.family]
     encoders = [one for one in family.text_encoders if (folder / one.folder).is_dir() or not family.takes_any_encoders]
     tokenizers = (folder / one.folder.replace("text_encoder", "tokenizer") for one in encoders if one.tokenizer)
@@ -52,7 +57,7 @@ def _transformer(folder: Path) -> Model:
         if family.transformer and family.transformer.class_name == config.get("_class_name"):
             training, scheduler = family.transformer.training(config), _scheduler(folder)
             if "shift" in scheduler and not scheduler.get("use_dynamic_shifting"):
-                training = replace(training, shift=scheduler["shift"])
+                training = replace(training, shift=float(scheduler["shift"]))
             return Model(family.name, Network("transformer", file, "", "diffusers", json.dumps(config)), training)
     raise ModelError(f"{folder.name} holds a {config.get('_class_name')}, which is of no family that can be run")
 
@@ -91,12 +96,17 @@ def _training(folder: Path) -> Training:
         return PLAYGROUND
     if is_edm or prediction not in PREDICTIONS or betas != "scaled_linear" or config.get("trained_betas"):
         raise ModelError(f"{folder.name} was trained on noise levels or a target ({prediction}) that cannot be run")
-    ends = {key: config[key] for key in ("beta_start", "beta_end") if key in config}
+    ends: Config = {key: float(config[key]) for key in ("beta_start", "beta_end") if key in config}
     return Training(PREDICTIONS[prediction], bool(config.get("rescale_betas_zero_snr")), **ends)
 
 
 def _read_config(path: Path) -> Config:
     try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+        config = dict(json.loads(path.read_bytes()))
+        # Each layer would be built before the weights are compared with it.
+        depths = (np.max(value) for key, value in config.items() if DEPTH.fullmatch(key) and value)
+        if max(depths, default=0) > MOST_BLOCKS:
+            raise ValueError(f"it has more than the limit of {MOST_BLOCKS} layers in a row")
+        return config
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise ModelError(f"cannot read {path.parent.name}/{path.name} of {path.parents[1].name}: {error}") from None

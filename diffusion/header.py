@@ -35,6 +35,7 @@ KINDS = {
     "a text encoder": ("token_embedding", "DenseReluDense", "embed_tokens"),
 }
 LARGEST_HEADER = 100_000_000  # safetensors' own limit
+MOST_TENSORS, MOST_BLOCKS = 100_000, 256
 # What files in scaled fp8 hold beside the weights. Inputs need a scale only for arithmetic in fp8.
 SCALES = (".scale_weight", ".weight_scale")
 BOOKKEEPING = re.compile(r"(^|\.)(scaled_fp8|comfy_quant|scale_(weight|input)|(weight|input)_scale)$")
@@ -93,7 +94,7 @@ def _shards(path: Path) -> list[Path]:
         return [path]
     try:
         shards = [path.with_name(name) for name in sorted(set(json.loads(path.read_bytes())["weight_map"].values()))]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ModelError(f"{path.parent.name}/{path.name} is damaged; download it again") from None
     if missing := [shard.name for shard in shards if not shard.is_file()]:
         raise ModelError(f"{path.parents[1].name} is incomplete: it lacks {path.parent.name}/{missing[0]}")
@@ -103,7 +104,8 @@ def _shards(path: Path) -> list[Path]:
 def _safetensors_entries(path: Path) -> dict[str, Entry]:
     try:
         with safe_open(path, "numpy") as tensors:
-            slices = {key: tensors.get_slice(key) for key in tensors.keys()}  # noqa: SIM118
+            check_count(len(keys := tensors.keys()), path)
+            slices = {key: tensors.get_slice(key) for key in keys}
             listed = {key: (tuple(one.get_shape()), one.get_dtype()) for key, one in slices.items()}
     except SafetensorError as error:
         raise ModelError(f"{path.name} is {_damage(path) or f'damaged ({error})'}; download it again") from None
@@ -112,11 +114,16 @@ def _safetensors_entries(path: Path) -> dict[str, Entry]:
         layer, bits = key.removesuffix(".weight"), re.search(r"\d+", dtype)
         scale = next((layer + suffix for suffix in SCALES if layer != key and layer + suffix in listed), None)
         is_whole_numbers = layer != key and dtype in ("I8", "U8")
-        if is_whole_numbers or (scale and math.prod(listed[scale][0]) not in (1, shape[0])):
+        if is_whole_numbers or (scale and (not shape or math.prod(listed[scale][0]) not in (1, shape[0]))):
             raise ModelError(f"{path.name} is quantised in a way that cannot be read ({key}); use fp8 or GGUF")
         return Entry(shape, int(bits[0]) / 8 if bits else 1, path, scale)
 
     return {key: entry(key, *both) for key, both in listed.items() if not BOOKKEEPING.search(key)}
+
+
+def check_count(tensors: int, path: Path) -> None:
+    if tensors > MOST_TENSORS:
+        raise ModelError(f"{path.name} lists more than the limit of {MOST_TENSORS:,} tensors")
 
 
 def _damage(path: Path) -> str | None:
@@ -139,7 +146,9 @@ def under(shapes: Shapes, prefix: str) -> Shapes:
 
 def count(shapes: Shapes, prefix: str) -> int:
     """How many numbered blocks follow a prefix."""
-    return len({key.split(".")[0] for key in under(shapes, prefix)})
+    if (blocks := len({key.split(".")[0] for key in under(shapes, prefix)})) > MOST_BLOCKS:
+        raise ValueError(f"it has more than the limit of {MOST_BLOCKS} blocks in a row")
+    return blocks
 
 
 def kind_of(shapes: Shapes) -> str:
@@ -153,11 +162,14 @@ def wrong_kind(file: WeightsFile, wanted: str) -> ModelError:
 
 
 @contextmanager
-def complete(file: WeightsFile) -> Iterator[None]:
-    """Around code that looks up the shapes which such a file must have."""
+def complete(source: WeightsFile | Path) -> Iterator[None]:
+    """Around code that takes for granted the shapes or the settings which such a model must have."""
+    name = (source if isinstance(source, Path) else source.path).name
     try:
         yield
+    except ModelError:
+        raise
     except KeyError as error:
-        raise ModelError(
-            f"{file.path.name} is incomplete, or of a variant that cannot be run: it lacks {error}"
-        ) from None
+        raise ModelError(f"{name} is incomplete, or of a variant that cannot be run: it lacks {error}") from error
+    except (IndexError, ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
+        raise ModelError(f"{name} is damaged, or of a variant that cannot be run ({error!s:.200})") from error

@@ -43,9 +43,9 @@ def _role(file: WeightsFile) -> str:
         return "t5xxl"
     if "layers.0.self_attn.q_norm.weight" in _inner(shapes, "model."):
         return "qwen3"
-    if not (
-        depth := count(_inner(shapes, "text_model."), "encoder.layers.") or count(shapes, "transformer.resblocks.")
-    ):
+    with complete(file):
+        depth = count(_inner(shapes, "text_model."), "encoder.layers.") or count(shapes, "transformer.resblocks.")
+    if not depth:
         raise wrong_kind(file, "a CLIP, T5 or Qwen3 text encoder")
     return "clip_l" if depth <= 12 else "clip_h" if depth <= 24 else "clip_g"
 

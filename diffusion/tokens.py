@@ -19,6 +19,7 @@ WINDOW = 77
 ROOM = WINDOW - 2
 # A shorter span moves whole to the next window rather than being cut.
 SHORTEST_CUT_SPAN = 8
+MOST_TOKENS = 100_000
 
 
 class Token(NamedTuple):
@@ -47,12 +48,15 @@ def tokenized(
         words = {word: _embedding(file, encoder.name, width, clip.family) for word, file in clip.words}
         words |= {word: vectors[encoder.name] for word, vectors in (new_words or {}).items()}
         pieces: list[Window] = []
+        length = 0
         for span in spans_for(encoder.name):
-            contents: Iterable[int | Tensor] = (
+            contents = (
                 _embedding(WeightsFile.at(find_embedding(span.text)), encoder.name, width, clip.family)
                 if span.is_embedding
                 else _contents(span.text, words)
             )
+            if (length := length + len(contents)) > MOST_TOKENS:
+                raise ValueError(f"the prompt has more than the limit of {MOST_TOKENS:,} tokens")
             pieces.append([Token(content, span.weight) for content in contents])
         prompts.append(_windows(pieces))
     return [windows + [[]] * (max(map(len, prompts)) - len(windows)) for windows in prompts]
@@ -84,7 +88,7 @@ def _embedding(file: WeightsFile, encoder: str, width: int, family: str) -> Tens
     shapes = read_shapes(file)
     keys = [key for key in shapes if key == encoder or key.startswith(("emb_params", "string_to_param."))]
     keys = keys or (["clip_g"] if "clip_g" in shapes else list(shapes))
-    if len(keys) != 1:
+    if len(keys) != 1 or 0 in shapes[keys[0]]:
         raise wrong_kind(file, "a textual-inversion embedding")
     if (found := shapes[keys[0]][-1:]) != (width,):
         others = (other.name for other in FAMILIES.values() if (other.context_width,) == found)
