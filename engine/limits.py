@@ -8,6 +8,7 @@ PROBLEMS_REPORTED = 100
 TEXT_CHARACTERS = 100_000
 CAPTION_CHARACTERS = 5_000
 PIXELS = 1 << 28  # in one batch of images: 16384 × 16384
+FRAMES = 4096  # in one picture file, as in a batch
 UPLOAD_BYTES = 256 << 20
 INLINE_BYTES = 256 << 20  # of files in one reply
 QUEUED_JOBS = 10_000

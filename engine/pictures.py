@@ -1,16 +1,15 @@
 """Picture files, read as a viewer would show them."""
 
 import io
-import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from latentloom.engine import limits
 
@@ -38,7 +37,9 @@ def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
         raise ValueError(f"{name} is {what}") from None
     except Image.DecompressionBombError as error:
         raise ValueError(f"{name} is too large: {error}") from None
-    except (OSError, SyntaxError, EOFError, IndexError, struct.error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders meet damage with errors of every kind
         raise ValueError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -77,25 +78,41 @@ def size(path: Path) -> tuple[int, int]:
 
 def check(path: Path) -> None:
     with opened(path) as image:
-        _frame_count(image, path)
+        _frame_count(image)
 
 
 def read(path: Path) -> Pixels:
     """Every frame, upright, as frames × height × width × RGBA in sRGB and 0..1."""
     with opened(path) as image:
-        frames = ImageSequence.Iterator(image)
-        arrays = [to_array(frames[index]) for index in range(_frame_count(image, path))]
-    if len({array.shape for array in arrays}) > 1:
-        raise ValueError(f"the pages of {path.name} differ in size, so they cannot be one batch")
-    return np.stack(arrays)
+        arrays, sides = [], sorted(image.size)
+        for index in range(_frame_count(image)):
+            image.seek(index)
+            # Before it is decoded, since only the first one's size was held to the limit.
+            if sorted(image.size) != sides:
+                raise ValueError("its pages differ in size, so they cannot be one batch")
+            arrays.append(to_array(image))
+        return np.stack(arrays) if len(arrays) > 1 else arrays[0][None]
 
 
-def _frame_count(image: Image.Image, path: Path) -> int:
-    # A phone's JPEG may hold a depth or gain map as a second picture.
-    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+def _frame_count(image: Image.Image) -> int:
+    if image.format == "MPO":  # a phone's JPEG may hold a depth or gain map as a second picture
+        return 1
+    if _has_too_many_pages(image) or (count := getattr(image, "n_frames", 1)) > limits.FRAMES:
+        raise ValueError(f"it has more than the limit of {limits.FRAMES:,} frames")
     if count * image.width * image.height > limits.PIXELS:
-        raise ValueError(f"{path.name} has more than the limit of {limits.PIXELS:,} pixels")
+        raise ValueError(f"it has more than the limit of {limits.PIXELS:,} pixels")
     return count
+
+
+def _has_too_many_pages(image: Image.Image) -> bool:
+    """Pillow takes time by the square of their number to count them all."""
+    if image.format == "TIFF":
+        with suppress(EOFError):
+            for page in range(1, limits.FRAMES + 1):
+                image.seek(page)
+            return True
+        image.seek(0)
+    return False
 
 
 def to_array(image: Image.Image) -> Pixels:
@@ -105,7 +122,7 @@ def to_array(image: Image.Image) -> Pixels:
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else 255
     rgba = _in_srgb(image)
     rgba.putalpha(alpha)
-    return np.asarray(rgba, np.float32) / 255
+    return np.divide(np.asarray(rgba), 255, dtype=np.float32)
 
 
 def _deep_grey(image: Image.Image) -> Pixels:
@@ -113,7 +130,7 @@ def _deep_grey(image: Image.Image) -> Pixels:
     levels = np.asarray(image)
     grey = levels.astype(np.float32) / (1 if image.mode == "F" else 65535)
     if not (grey.min() >= 0 and grey.max() <= 1):
-        raise ValueError(f"the picture's values run from {levels.min()} to {levels.max()}, so its white is unknown")
+        raise ValueError(f"its values run from {levels.min()} to {levels.max()}, so its white is unknown")
     return np.stack([grey, grey, grey, (levels != image.info.get("transparency", -1)).astype(np.float32)], -1)
 
 
@@ -128,7 +145,7 @@ def _in_srgb(image: Image.Image) -> Image.Image:
             return plain
         source = image if mode == "CMYK" else plain.convert(mode)
         return ImageCms.profileToProfile(source, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or plain
-    except (OSError, KeyError, ImageCms.PyCMSError):
+    except (OSError, KeyError, ValueError, TypeError, ImageCms.PyCMSError):
         return plain  # as viewers do with a profile that is broken or is for other channels
 
 
