@@ -1,12 +1,17 @@
 """A workflow as read from any file: nodes, their values and their links."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from latentloom.engine.errors import InvalidWorkflow, Problem, did_you_mean
+from latentloom.engine import limits
+from latentloom.engine.errors import InvalidWorkflow, Problem, brief, did_you_mean
+from latentloom.engine.expansion import Expansion
 
 LONGEST_TARGET = 1000
+MOST_LISTED = 40
 Mode = Literal["muted", "bypassed"]
 
 
@@ -33,6 +38,9 @@ class Node:
     @property
     def sources(self) -> list[str]:
         return [value.node for value in self.inputs.values() if isinstance(value, Link)]
+
+    def with_inputs(self, inputs: Mapping[str, object]) -> "Node":
+        return replace(self, inputs={**self.inputs, **inputs})
 
 
 class Target(NamedTuple):
@@ -63,35 +71,54 @@ class Graph:
 
     def with_values(self, values: Mapping[str, object]) -> "Graph":
         """A copy with inputs set, each given by its name in the workflow or as NODE.INPUT."""
-        nodes, problems = dict(self.nodes), []
+        supplied = {name: self.targets(name) for name in values}
+        if unknown := [name for name, targets in supplied.items() if not targets][: limits.PROBLEMS_REPORTED]:
+            raise InvalidWorkflow(*(Problem("unknown_input", self.why_unknown(name)) for name in unknown))
+        changes: dict[str, dict[str, object]] = {}
+        expansion = Expansion()
         for name, value in values.items():
-            try:
-                for node, input_name in self.targets(name):
-                    nodes[node] = replace(nodes[node], inputs={**nodes[node].inputs, input_name: value})
-            except LookupError as error:
-                problems.append(Problem("unknown_input", f"cannot set {name}: {error}"))
-        if problems:
-            raise InvalidWorkflow(*problems)
-        return replace(self, nodes=nodes, supplied={**self.supplied, **{name: self.targets(name) for name in values}})
+            expansion.add(value, times=len(supplied[name]))
+            for target in supplied[name]:
+                changes.setdefault(target.node, {})[target.input] = value
+        changed = {key: self.nodes[key].with_inputs(inputs) for key, inputs in changes.items()}
+        return replace(self, nodes={**self.nodes, **changed}, supplied={**self.supplied, **supplied})
 
     def targets(self, name: str) -> tuple[Target, ...]:
-        # A spreadsheet's heading may be in capitals.
-        return self.inputs.get(name) or self.inputs.get(name.lower()) or (self._target(name),)
-
-    def _target(self, name: str) -> Target:
+        """The inputs that a name stands for; none, if it is unknown or ambiguous."""
+        if named := self.inputs.get(name) or self.inputs.get(name.lower()):  # a table's heading may be in capitals
+            return named
         target = Target.parse(name, self.nodes)
-        if not target.node:
-            offer = f"its inputs are {', '.join(self.inputs)}" if self.inputs else "use NODE.INPUT"
-            raise LookupError(f"the workflow has no input of that name ({offer}){did_you_mean(name, self.inputs)}")
-        if target.node in self.nodes:
-            return target
-        matches = [node_id for node_id, node in self.nodes.items() if target.node in (node.title, node.type)]
-        if not matches:
-            raise LookupError(f"there is no node {target.node!r}{did_you_mean(target.node, self.nodes)}")
-        matches = [node_id for node_id in matches if not self.nodes[node_id].mode] or matches
-        if len(matches) > 1:
-            raise LookupError(f"{target.node!r} could be node {' or '.join(matches)}; use its id")
-        return Target(matches[0], target.input)
+        matches = self._called(target.node)
+        return (Target(matches[0], target.input),) if len(matches) == 1 else ()
+
+    def why_unknown(self, name: str) -> str:
+        if not (node := Target.parse(name, self.nodes).node):
+            offer = f"its inputs are {_listed(self.inputs, ', ')}" if self.inputs else "use NODE.INPUT"
+            reason = f"the workflow has no input of that name ({offer}){did_you_mean(name, self.inputs)}"
+        elif matches := self._called(node):
+            reason = f"{brief(node)} could be node {_listed(matches, ' or ')}; use its id"
+        else:
+            reason = f"there is no node {brief(node)}{did_you_mean(node, self.nodes)}"
+        return f"cannot set {name:.{LONGEST_TARGET}}: {reason}"
+
+    def _called(self, name: str) -> list[str]:
+        if not name:
+            return []
+        return [name] if name in self.nodes else self._by_title_or_type.get(name, [])
+
+    @cached_property
+    def _by_title_or_type(self) -> dict[str | None, list[str]]:
+        """A muted or bypassed node counts only where no active one has its name."""
+        active: dict[str | None, list[str]] = {}
+        idle: dict[str | None, list[str]] = {}
+        for key, node in self.nodes.items():
+            for name in {node.title, node.type}:
+                (idle if node.mode else active).setdefault(name, []).append(key)
+        return idle | active
+
+
+def _listed(names: Collection[str], separator: str) -> str:
+    return separator.join([*islice(names, MOST_LISTED), *["..."] * (len(names) > MOST_LISTED)])
 
 
 def sources_first(

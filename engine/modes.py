@@ -1,7 +1,10 @@
 """Muted nodes drop out of a graph, and bypassed ones hand an input on."""
 
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 
+from latentloom.engine.expansion import Expansion
 from latentloom.engine.graph import Graph, Link, Node
 from latentloom.engine.inputs import Socket
 from latentloom.engine.node import Registry
@@ -11,6 +14,21 @@ def active_only(graph: Graph, registry: Registry) -> Graph:
     if not any(node.mode for node in graph.nodes.values()):
         return graph
     ends: dict[tuple[Link, str], Link | None] = {}
+    expansion = Expansion()
+
+    @cache
+    def slots_of(key: str) -> list[tuple[str, str]]:
+        return list(input_sockets(graph.nodes[key], registry).items())
+
+    def handed_on(link: Link, socket: str) -> Link | None:
+        """The input in the same place as the output if its type fits, else the first that does."""
+        node, slots = graph.nodes[link.node], slots_of(link.node)
+        index = output_index(node, link.output, registry) or 0
+        for name, kind in chain(slots[index : index + 1], slots):
+            expansion.add((name, kind))
+            if "*" in (kind, socket) or kind == socket:
+                return value if isinstance(value := node.inputs.get(name), Link) else None
+        return None
 
     def followed(link: Link | None, socket: str) -> Link | None:
         trail: dict[tuple[Link, str], None] = {}
@@ -19,7 +37,7 @@ def active_only(graph: Graph, registry: Registry) -> Graph:
                 link = ends.get((link, socket))
                 break
             trail[link, socket] = None
-            link = _handed_on(source, link.output, socket, registry) if source.mode == "bypassed" else None
+            link = handed_on(link, socket) if source.mode == "bypassed" else None
         ends.update(dict.fromkeys(trail, link))
         return link
 
@@ -47,12 +65,7 @@ def input_sockets(node: Node, registry: Registry) -> dict[str, str]:
 def output_index(node: Node, output: int | str, registry: Registry) -> int | None:
     if node.type in registry:
         return registry[node.type].output_index(output)
-    names = [slot["name"].lower() for slot in node.foreign.get("outputs", ())]
-    return output if isinstance(output, int) else names.index(output.lower()) if output.lower() in names else None
-
-
-def _handed_on(node: Node, output: int | str, socket: str, registry: Registry) -> Link | None:
-    """The input in the same place as the output if its type fits, else the first that does."""
-    slots, index = list(input_sockets(node, registry).items()), output_index(node, output, registry) or 0
-    fitting = (name for name, kind in (*slots[index : index + 1], *slots) if "*" in (kind, socket) or kind == socket)
-    return node.links.get(next(fitting, ""))
+    if isinstance(output, int):
+        return output
+    wanted, slots = output.lower(), node.foreign.get("outputs", ())
+    return next((index for index, slot in enumerate(slots) if slot["name"].lower() == wanted), None)

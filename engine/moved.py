@@ -19,6 +19,6 @@ def relocated(graph: Graph, registry: Registry, folders: Folders) -> Graph:
             kind = declared[name].kind if name in declared else None
             is_model = isinstance(kind, File) and kind.folder not in DATA_FOLDERS and isinstance(value, str)
             if kind and is_model and len(places := elsewhere(kind.folder, value)) == 1:
-                nodes[key] = replace(node, inputs={**nodes[key].inputs, name: places[0]})
+                nodes[key] = nodes[key].with_inputs({name: places[0]})
                 notices.append(Problem("moved", f"{value} is not there; using {places[0]}", key, node.type, name))
     return replace(graph, nodes=nodes, notices=(*graph.notices, *notices)) if notices else graph

@@ -81,7 +81,7 @@ def _csv(text: str, name: str) -> Iterator[Row]:
 
 
 def _record(number: int, heading: list[str], fields: list[str], delimiter: str) -> Row:
-    pairs = list(zip_longest(heading, fields, fillvalue=""))
+    pairs = list(zip_longest(heading[: len(fields)], fields, fillvalue=""))
     if any(field and not name for name, field in pairs):
         advice = f"put the names of inputs in the first line, and text that holds {delimiter!r} in double quotes"
         return Row(number, {}, f"line {number} has more values than the heading {brief(heading)}; {advice}")

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,6 +33,14 @@ class Cell:
     place: Values  # its value on each axis, and its row's
     program: Program | None
     error: LatentloomError | None = None
+
+
+def axes_of(over: Mapping[str, str | Iterable[object]]) -> Axes:
+    axes, count = {}, 1
+    for name, given in over.items():
+        axes[name] = values_of(name, given)
+        _check_count(count := count * len(axes[name]))  # here, since a few letters make a long range
+    return axes
 
 
 def values_of(name: str, given: str | Iterable[object]) -> list[object]:
@@ -91,24 +98,28 @@ def cells_of(
     return whole, cells
 
 
+def _check_count(count: int) -> None:
+    if not 0 < count <= limits.SWEEP_CELLS:
+        has = "more" if count else 0
+        raise malformed(f"a sweep has from 1 to {limits.SWEEP_CELLS:,} cells, and this one has {has}")
+
+
 def _check_shape(graph: Graph, axes: Axes, rows: Sequence[Row], count: int) -> None:
     if not (axes or rows):
         raise malformed("there is nothing to sweep: give values for an input, or some rows")
-    if not 0 < count <= limits.SWEEP_CELLS:
-        raise malformed(
-            f"a sweep has from 1 to {limits.SWEEP_CELLS:,} cells, and this one has {'more' if count else 0}"
-        )
-    longest = sum(max(len(str(value)) for value in values) for values in axes.values())
-    size = len(json.dumps(native.write(graph))) + longest + max((len(str(row.values)) for row in rows), default=0)
+    _check_count(count)
+
+    def size_of(name: str, value: object) -> int:
+        return len(name) + len(str(value)) * max(1, len(graph.targets(name)))
+
+    size = len(str(native.write(graph))) + sum(max(size_of(name, one) for one in axes[name]) for name in axes)
+    size += max((sum(itertools.starmap(size_of, row.values.items())) for row in rows), default=0)
     if count * size > limits.SWEEP_BYTES:
         raise malformed(f"the sweep's workflows add up to over the limit of {limits.SWEEP_BYTES >> 20} MB")
     graph.with_values(dict.fromkeys(axes, 0))  # raises if one is not an input
     setters = {ROW: ROW} if rows else {}
     for name in (*axes, *{name for row in rows for name in row.values}):
-        try:
-            targets = [*map(str, graph.targets(name)), *[name] * (name in axes)]
-        except LookupError:  # that row's own fault
-            continue
+        targets = [*map(str, graph.targets(name)), *[name] * (name in axes)]
         if twice := [setters[target] for target in targets if target in setters]:
             raise malformed(f"{twice[0]} and {name} set the same input")
         setters |= dict.fromkeys(targets if name in axes else (), name)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from latentloom.engine import limits
+from latentloom.engine.expansion import Expansion
 from latentloom.engine.graph import Graph, Link, Node, Target
 from latentloom.engine.inputs import Int, Kind, Text
 from latentloom.engine.node import REQUIRED, Registry
@@ -19,7 +20,7 @@ def with_parsed_values(graph: Graph, registry: Registry) -> Graph:
     nodes = dict(graph.nodes)
     for (key, name), kind, value in literals(graph, registry):
         if isinstance(value, str) and (parsed := kind.parsed(value)) is not value:
-            nodes[key] = replace(nodes[key], inputs={**nodes[key].inputs, name: parsed})
+            nodes[key] = nodes[key].with_inputs({name: parsed})
     return replace(graph, nodes=nodes)
 
 
@@ -34,24 +35,23 @@ def filled_in(graph: Graph, registry: Registry) -> Graph:
                 prefixes.append((target, value))
             elif isinstance(kind, Text) and kind.multiline and graph.nodes[target.node].has_choices:
                 prompts.append((target, value))
-    nodes, seed = dict(graph.nodes), " ".join(sorted(seeds))
+    nodes, seed, expansion = dict(graph.nodes), " ".join(sorted(seeds)), Expansion()
 
     def put(target: Target, text: str) -> None:
-        node = nodes[target.node]
-        nodes[target.node] = replace(node, inputs={**node.inputs, target.input: text}, has_choices=False)
+        nodes[target.node] = replace(nodes[target.node].with_inputs({target.input: text}), has_choices=False)
 
     def value_of(match: re.Match[str]) -> str:
-        if "." not in match[1]:  # such as %width%, which the node fills in
+        # One without a dot, such as %width%, is for the node to fill in.
+        if "." not in match[1] or not (targets := graph.targets(match[1])):
             return match[0]
-        try:
-            (node_id, name), *_ = graph.targets(match[1])
-            value = _with_defaults(nodes[node_id], registry)[name]
-        except LookupError:
-            return match[0]
-        return match[0] if isinstance(value, Link) else as_file_name(value)
+        value = _value_or_default(nodes[targets[0].node], targets[0].input, registry)
+        expansion.add(text := as_file_name(value) if isinstance(value, str | int | float) else match[0])
+        return text
 
     for target, text in prompts:
-        put(target, chosen(text, random.Random(ascii((seed, text)))))
+        has_choice = "{" in text
+        expansion.add(seed, times=has_choice)
+        put(target, chosen(text, random.Random(ascii((seed, text)) if has_choice else 0)))
     for target, text in prefixes:
         put(target, TOKEN.sub(value_of, text))
     return replace(graph, nodes=nodes)
@@ -66,14 +66,15 @@ def tokens_in(graph: Graph, registry: Registry) -> list[Target]:
 def literals(graph: Graph, registry: Registry) -> Iterator[tuple[Target, Kind, object]]:
     for node_id, node in graph.nodes.items():
         declared = registry[node.type].inputs if node.type in registry else {}
-        for name, value in _with_defaults(node, registry).items():
-            if name in declared and not isinstance(value, Link):
-                yield Target(node_id, name), declared[name].kind, value
+        for name, one in declared.items():
+            value = node.inputs.get(name, one.default)
+            if value is not None and value is not REQUIRED and not isinstance(value, Link):
+                yield Target(node_id, name), one.kind, value
 
 
-def _with_defaults(node: Node, registry: Registry) -> dict[str, object]:
-    declared = registry[node.type].inputs.items() if node.type in registry else ()
-    return {name: one.default for name, one in declared if one.default not in (REQUIRED, None)} | dict(node.inputs)
+def _value_or_default(node: Node, name: str, registry: Registry) -> object:
+    declared = registry[node.type].inputs.get(name) if node.type in registry else None
+    return node.inputs.get(name, declared and declared.default)
 
 
 def as_file_name(value: object) -> str:

@@ -60,7 +60,7 @@ class _Reader:
 
     def data(self, start: bytes, whole: Path | io.BytesIO, source: str, folder: Path | None) -> Graph:
         if not start.startswith(PICTURE_MAGIC):
-            return self.document(strict_json.parse(start, source), folder)
+            return self.document(_json_in(start, source), folder)
         try:
             texts = {name.lower(): text for name, text in pictures.text_in(whole).items()}
         except ValueError as error:
@@ -116,6 +116,15 @@ class _Reader:
             raise malformed(str(error)) from None
         finally:
             self.depth -= 1
+
+
+def _json_in(data: bytes, source: str) -> object:
+    try:
+        return strict_json.parse(data, source)
+    except InvalidWorkflow:
+        if b"\0" in data[:64] and b"{" not in data[:8]:  # binary, and not JSON in UTF-16
+            raise malformed(f"{source} is not a workflow: that is JSON, or a PNG, JPEG or WebP that holds it") from None
+        raise
 
 
 def _as_drawn(graph: Graph, drawn: Graph) -> Graph:

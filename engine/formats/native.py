@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from latentloom.engine import limits
 from latentloom.engine.errors import BadValue, brief, did_you_mean, malformed
+from latentloom.engine.expansion import Expansion
 from latentloom.engine.formats.nesting import NESTED, inlined
 from latentloom.engine.formats.shared import field, read_nodes
 from latentloom.engine.graph import Graph, Link, Mode, Node, Target
@@ -26,13 +27,14 @@ def read(document: Mapping[str, Any], read_nested: Callable[[object], Graph]) ->
         description, layout = field(document, "description", str, ""), field(document, "layout", Mapping, {})
     except BadValue as error:
         raise malformed(f"the workflow {error}") from None
-    nested, count = {}, len(nodes)
+    nested, count, expansion = {}, len(nodes), Expansion()
     for key, entry in entries.items():
         if entry["type"] == NESTED:
             nested[str(key)] = read_nested(entry["workflow"])
             if (count := count + len(nested[str(key)].nodes)) > limits.NODES:
                 raise malformed(f"the workflow expands to over the limit of {limits.NODES:,} nodes")
-    return inlined(Graph(nodes, inputs, outputs, description, layout), nested)
+            expansion.add(nested[str(key)])
+    return inlined(Graph(nodes, inputs, outputs, description, layout), nested, expansion)
 
 
 def _only(entry: Mapping[str, Any], *keys: str) -> None:
@@ -48,7 +50,7 @@ def _read_node(node_id: str, entry: Mapping[str, Any]) -> Node:
         raise BadValue('needs a "workflow": the name of a file, or a workflow itself')
     if mode not in (None, *get_args(Mode)):
         raise BadValue(f"has the mode {brief(mode)}; the modes are {' and '.join(get_args(Mode))}")
-    inputs = {name: _value(name, value) for name, value in field(entry, "inputs", Mapping, {}).items()}
+    inputs = {name: read_value(name, value) for name, value in field(entry, "inputs", Mapping, {}).items()}
     return Node(
         kind, inputs, field(entry, "title", str, None), mode, field(entry, "choices", bool, False), _foreign(entry)
     )
@@ -62,7 +64,7 @@ def _foreign(entry: Mapping[str, Any]) -> Mapping[str, Any]:
     return foreign
 
 
-def _value(name: str, value: object) -> object:
+def read_value(name: str, value: object) -> object:
     if not isinstance(value, Mapping) or "from" not in value:
         return value["value"] if isinstance(value, Mapping) and value.keys() == {"value"} else value
     match {"output": 0, "otherwise": None, **value}:
@@ -80,7 +82,7 @@ def _targets(name: str, to: object, nodes: Mapping[str, Node]) -> tuple[Target, 
 
 
 def _output(name: str, of: object, nodes: Mapping[str, Node]) -> str | Link:
-    source = _value(name, of)
+    source = read_value(name, of)
     if not isinstance(source, str | Link) or (source if isinstance(source, str) else source.node) not in nodes:
         raise BadValue(f"takes its output {name} from {brief(of)}, which is none of its nodes")
     return source

@@ -4,17 +4,20 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from latentloom.engine import limits
 from latentloom.engine.errors import InvalidWorkflow, Problem, brief
+from latentloom.engine.expansion import Expansion
 from latentloom.engine.graph import Graph, Link, Node, Target
+from latentloom.engine.templates import TOKEN
 
 NESTED = "Workflow"
 
 
-def inlined(graph: Graph, nested: Mapping[str, Graph]) -> Graph:
+def inlined(graph: Graph, nested: Mapping[str, Graph], expansion: Expansion) -> Graph:
     if not nested:
         return graph
     nodes: dict[str, Node] = {}
-    inner = {key: _placed(key, graph.nodes[key], child) for key, child in nested.items()}
+    inner = {key: _placed(key, graph.nodes[key], child, expansion) for key, child in nested.items()}
     for key, node in graph.nodes.items():
         for own_key, own in (inner[key].nodes if key in inner else {key: node}).items():
             if own_key in nodes:
@@ -22,27 +25,31 @@ def inlined(graph: Graph, nested: Mapping[str, Graph]) -> Graph:
             nodes[own_key] = own
 
     handed_over: set[str | None] = set()  # output nodes whose work the outer workflow takes instead
+    ends: dict[Link, Link] = {}
 
-    def rewired(link: Link) -> Link:
-        passed = set()
-        while link.node in inner:  # an output may be an input that is handed straight on
+    def rewired(start: Link) -> Link:
+        link, passed = start, set()
+        while link.node in inner and link not in ends:  # an output may be an input that is handed straight on
             if link in passed:
                 raise _refusal(link.node, "is part of a cycle")
             passed.add(link)
             link, saver = _result(link, inner[link.node])
             handed_over.add(saver)
-        return link
+        ends.update(dict.fromkeys(passed, link := ends.get(link, link)))
+        expansion.add(link)
+        return link if start.otherwise is None else replace(link, otherwise=start.otherwise)
 
     def targets(target: Target) -> tuple[Target, ...]:
         if target.node not in inner:
             return (target,)
-        try:
-            return tuple(Target(f"{target.node}:{n}", name) for n, name in nested[target.node].targets(target.input))
-        except LookupError as error:
-            raise _refusal(target.node, f"cannot set {target.input}: {error}") from None
+        if not (within := nested[target.node].targets(target.input)):
+            raise _refusal(target.node, nested[target.node].why_unknown(target.input))
+        expansion.add(within)
+        expansion.add(target.node, times=len(within))
+        return tuple(Target(f"{target.node}:{key}", name) for key, name in within)
 
     nodes = {
-        key: replace(node, inputs={**node.inputs, **{name: rewired(link) for name, link in node.links.items()}})
+        key: node.with_inputs({name: rewired(link) for name, link in node.links.items() if link.node in inner})
         for key, node in nodes.items()
     }
     nodes = {key: node for key, node in nodes.items() if key not in handed_over}
@@ -56,36 +63,47 @@ def inlined(graph: Graph, nested: Mapping[str, Graph]) -> Graph:
             str(strays[0]), 'is not an output node; name one of its outputs as {"from": NODE, "output": NAME}'
         )
     outputs = {name: of if isinstance(of, str) else rewired(of) for name, of in graph.outputs.items()}
-    notices = tuple(notice for child in inner.values() for notice in child.notices)
+    notices = tuple(notice for child in inner.values() for notice in child.notices)[: limits.PROBLEMS_REPORTED]
     return replace(graph, nodes=nodes, inputs=inputs, outputs=outputs, notices=notices)
 
 
-def _placed(key: str, holder: Node, child: Graph) -> Graph:
+def _placed(key: str, holder: Node, child: Graph, expansion: Expansion) -> Graph:
     """The child under its new ids, with the holder's inputs set."""
     if holder.mode == "bypassed":
         raise _refusal(key, "cannot be bypassed; mute it, or bypass nodes inside it")
 
-    def token(match: re.Match[str]) -> str:
-        return f"%{key}:{match[1]}%" if Target.parse(match[1], child.nodes).node in child.nodes else match[0]
+    def outer_id(own: str) -> str:
+        expansion.add(key)
+        return f"{key}:{own}"
 
-    def moved(value: object, name: str = "") -> object:
+    def token(match: re.Match[str]) -> str:
+        return f"%{outer_id(match[1])}%" if Target.parse(match[1], child.nodes).node in child.nodes else match[0]
+
+    def moved(value: object, name: str) -> object:
         if isinstance(value, str) and name == "filename_prefix":
-            return re.sub(r"%([^%]+)%", token, value)
-        return replace(value, node=f"{key}:{value.node}") if isinstance(value, Link) else value
+            return TOKEN.sub(token, value)
+        return replace(value, node=outer_id(value.node)) if isinstance(value, Link) else value
 
     renamed = {
-        own: replace(node, mode=holder.mode or node.mode, inputs={n: moved(v, n) for n, v in node.inputs.items()})
+        own: replace(
+            node,
+            inputs={name: moved(value, name) for name, value in node.inputs.items()},
+            mode=holder.mode or node.mode,
+            has_choices=holder.has_choices or node.has_choices,
+        )
         for own, node in child.nodes.items()
     }
     try:
-        nodes = replace(child, nodes=renamed).with_values(holder.inputs).nodes
+        filled = replace(child, nodes=renamed).with_values(holder.inputs)
     except InvalidWorkflow as error:
         raise InvalidWorkflow(*(replace(problem, node=key, node_type=NESTED) for problem in error.problems)) from None
+    for name, value in holder.inputs.items():
+        expansion.add(value, times=len(filled.supplied[name]))
     outputs = {
-        name: f"{key}:{of}" if isinstance(of, str) else replace(of, node=f"{key}:{of.node}")
+        name: outer_id(of) if isinstance(of, str) else replace(of, node=outer_id(of.node))
         for name, of in child.outputs.items()
     }
-    return Graph({f"{key}:{own}": node for own, node in nodes.items()}, outputs=outputs, notices=child.notices)
+    return Graph({outer_id(own): node for own, node in filled.nodes.items()}, outputs=outputs, notices=child.notices)
 
 
 def _result(link: Link, child: Graph) -> tuple[Link, str | None]:

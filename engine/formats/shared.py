@@ -1,4 +1,4 @@
-"""What the formats have in common: an object of nodes by id."""
+"""What the formats have in common: an object of nodes by id, and the words for its faults."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -24,6 +24,11 @@ def read_nodes(entries: Mapping[Any, Any], read_node: Callable[[str, Mapping[str
     if problems:
         raise InvalidWorkflow(*problems[: limits.PROBLEMS_REPORTED])
     return nodes
+
+
+def damaged(what: str, error: Exception) -> InvalidWorkflow:
+    """For a part of a file that is read without a check of each field."""
+    return malformed(f"{what} is damaged ({f'it lacks {error}' if isinstance(error, KeyError) else error!s:.200})")
 
 
 def field(entry: Mapping[str, Any], key: str, kind: type, default: Any = ...) -> Any:

@@ -1,9 +1,12 @@
 """ComfyUI's editor JSON, in one shape whichever version of the editor wrote it."""
 
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
+from latentloom.engine.errors import brief
 from latentloom.engine.graph import Mode
 from latentloom.engine.inputs import Int, Socket
 from latentloom.engine.node import Registry
@@ -17,6 +20,8 @@ BUTTONS = {"LoadImage": "upload", "LoadImageMask": "upload"}
 CONTROLS = ("fixed", "increment", "decrement", "randomize")
 # In a subgraph, links from this id come from the node that stands for it, and links to the other id go back there.
 OUTSIDE, RESULTS = "-10", "-20"
+
+T = TypeVar("T")
 
 
 class End(NamedTuple):
@@ -47,6 +52,19 @@ class Box:
     controls: dict[str, str]  # what happens to each seed after a run
     raw: Mapping[str, Any]
 
+    @cached_property
+    def source_by_name(self) -> dict[str, End | None]:
+        return {slot.name: slot.source for slot in reversed(self.inputs)}
+
+    @cached_property
+    def source_by_type(self) -> dict[str, End | None]:
+        return {slot.type: slot.source for slot in reversed(self.inputs)}
+
+    def handed_on(self, output: int, socket: str) -> End | None:
+        """While it is bypassed: the input in the output's place if its type fits, else the first that does."""
+        fits = output < len(self.inputs) and self.inputs[output].type == socket
+        return self.inputs[output].source if fits else self.source_by_type.get(socket)
+
 
 @dataclass
 class Sheet:
@@ -60,6 +78,13 @@ class Sheet:
 def spelt(number: object) -> str:
     """An id or a code, the same whether a tool wrote it as 6, 6.0 or "6"."""
     return str(number).removesuffix(".0")
+
+
+def by_id(pairs: Sequence[tuple[str, T]]) -> dict[str, T]:
+    if len(result := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"two nodes have the id {brief(key)}")
+    return result
 
 
 def read_sheet(raw: Mapping[str, Any], registry: Registry) -> Sheet:
@@ -76,7 +101,7 @@ def read_sheet(raw: Mapping[str, Any], registry: Registry) -> Sheet:
         if spelt(target) == RESULTS:
             results[int(target_slot or 0)] = end
     boxes = (read_box(id_of(node["id"]), node, sources, registry) for node in raw["nodes"])
-    return Sheet({box.id: box for box in boxes}, [slot["name"] for slot in raw.get("inputs") or ()], results)
+    return Sheet(by_id([(box.id, box) for box in boxes]), [slot["name"] for slot in raw.get("inputs") or ()], results)
 
 
 def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], registry: Registry) -> Box:
@@ -94,7 +119,7 @@ def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], re
     if isinstance(stored, dict):
         values = dict(stored)
     elif kind in registry or kind == PRIMITIVE:
-        values, controls = by_name(widgets_of(kind, registry), list(stored))
+        values, controls = by_name(widgets_of(kind, registry), deque(stored))
     else:  # their names are unknown, but nothing is lost
         names = written if len(written := ours.get("names", ())) == len(stored) else ()
         values = dict(zip(names or (f"widget {index}" for index in range(len(stored))), stored, strict=True))
@@ -104,7 +129,9 @@ def read_box(box_id: str, raw: Mapping[str, Any], sources: Mapping[Any, End], re
     )
     outputs = [str(slot.get("type")) for slot in raw.get("outputs") or ()]
     values |= ours.get("inputs", {})
-    return Box(box_id, kind, title and str(title), properties.get(ALIAS), mode, inputs, outputs, values, controls, raw)
+    return Box(
+        box_id, kind, str(title) if title else None, properties.get(ALIAS), mode, inputs, outputs, values, controls, raw
+    )
 
 
 def foreign(box: Box) -> dict[str, Any]:
@@ -133,13 +160,13 @@ def widgets_of(kind: str, registry: Registry) -> dict[str, bool]:
     }
 
 
-def by_name(widgets: Mapping[str, bool], stored: list[Any]) -> tuple[dict[str, Any], dict[str, str]]:
+def by_name(widgets: Mapping[str, bool], stored: deque[Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """Takes values and controls off the front of `stored`. If they run out, the other widgets keep their defaults."""
     values, controls = {}, {}
     for name, has_control in widgets.items():
-        if stored and (value := stored.pop(0)) is not None:
+        if stored and (value := stored.popleft()) is not None:
             values[name] = value.removeprefix("sample_") if name == "sampler_name" and isinstance(value, str) else value
         if has_control and stored and (isinstance(stored[0], bool) or stored[0] in CONTROLS):
-            control = stored.pop(0)
+            control = stored.popleft()
             controls[name] = {True: "randomize", False: "fixed"}.get(control, control)
     return values, controls

@@ -1,5 +1,6 @@
 """Group nodes, the editor's older way of nesting, turned into the shape of a subgraph."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -44,7 +45,7 @@ def group_sheet(group: Mapping[str, Any], outer: Box, registry: Registry) -> She
 
 def _take_widgets(sheet: Sheet, outer: Box, registry: Registry, label: Callable[[Box, str], str]) -> None:
     """The group's values override its members'. Widgets that were converted to inputs come last."""
-    stored, converted = list(outer.raw.get("widgets_values") or ()), []
+    stored, converted = deque(outer.raw.get("widgets_values") or ()), []
     places = []
     for box in sheet.boxes.values():
         slots = {slot.name: slot for slot in box.inputs}

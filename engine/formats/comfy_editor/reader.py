@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from latentloom.engine import limits
-from latentloom.engine.errors import malformed
+from latentloom.engine.errors import BadValue, malformed
+from latentloom.engine.expansion import Expansion
+from latentloom.engine.formats import native
 from latentloom.engine.formats.comfy_editor import layout
 from latentloom.engine.formats.comfy_editor.document import (
     NOTES,
@@ -19,10 +22,12 @@ from latentloom.engine.formats.comfy_editor.document import (
     End,
     Sheet,
     Slot,
+    by_id,
     foreign,
     read_sheet,
 )
 from latentloom.engine.formats.comfy_editor.groups import group_sheet
+from latentloom.engine.formats.shared import damaged
 from latentloom.engine.graph import Graph, Link, Node, Target
 from latentloom.engine.inputs import Text
 from latentloom.engine.node import Registry
@@ -48,8 +53,8 @@ class Scope:
 def read(document: Mapping[str, Any], registry: Registry) -> Graph:
     try:
         return _Reader(document, registry).graph()
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
-        raise malformed(f"this ComfyUI editor file is damaged ({type(error).__name__}: {error})") from None
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError, BadValue) as error:
+        raise damaged("this ComfyUI editor file", error) from None
 
 
 class _Reader:
@@ -60,6 +65,7 @@ class _Reader:
         self.document, self.ours = document, (document.get("extra") or {}).get(OURS) or {}
         self.fed: dict[int, tuple[Box, list[Target]]] = {}  # by each primitive
         self.followed: dict[tuple[Scope, End, str], object] = {}
+        self.expansion = Expansion()
 
     def graph(self) -> Graph:
         scopes, count = [self.root], len(self.root.sheet.boxes)
@@ -72,8 +78,9 @@ class _Reader:
                     scope.children[box.id] = child
                     scopes.append(child)
                     count += len(child.sheet.boxes)
+                    self.expansion.add(child.prefix, times=len(child.sheet.boxes))
         kept = [(s, box) for s in scopes for box in s.sheet.boxes.values() if box.id not in s.children]
-        boxes = {scope.prefix + box.id: (scope, box) for scope, box in kept if box.type not in ONLY_DRAWN}
+        boxes = by_id([(scope.prefix + box.id, (scope, box)) for scope, box in kept if box.type not in ONLY_DRAWN])
         nodes = {key: self.node(key, *boxes[key]) for key in boxes}
         # Only a link from an idle node has a use for the value that it covers.
         for key, node in nodes.items():
@@ -83,7 +90,7 @@ class _Reader:
                 for name, value in node.inputs.items()
                 if isinstance(value, str) and isinstance(self.kind(node.type, name), Prefix)
             }
-            nodes[key] = replace(node, inputs={**node.inputs, **live, **prefixes})
+            nodes[key] = node.with_inputs({**live, **prefixes})
         description = str(self.ours.get("description", ""))
         return Graph(nodes, self.named_inputs(nodes), self.named_outputs(nodes), description, self.layout(boxes))
 
@@ -104,8 +111,9 @@ class _Reader:
         return {name: targets for name, targets in inputs.items() if targets}
 
     def named_outputs(self, nodes: Mapping[str, Node]) -> dict[str, str | Link]:
-        written = self.ours.get("outputs", {}).items()
-        outputs = {name: of if isinstance(of, str) else Link(of["from"], of.get("output", 0)) for name, of in written}
+        outputs: dict[str, Any] = {
+            name: native.read_value(name, of) for name, of in self.ours.get("outputs", {}).items()
+        }
         return {name: of for name, of in outputs.items() if (of if isinstance(of, str) else of.node) in nodes}
 
     def layout(self, boxes: Mapping[str, tuple[Scope, Box]]) -> dict[str, Any]:
@@ -129,9 +137,11 @@ class _Reader:
     def child(self, scope: Scope, box: Box) -> Scope | None:
         prefix = f"{scope.prefix}{box.id}:"
         if box.type.startswith(("workflow/", "workflow>")) and (group := self.groups.get(box.type[len("workflow/") :])):
+            self.expansion.add(group)
             return Scope(group_sheet(group, box, self.registry), prefix, (scope, box))
         if not (raw := self.subgraphs.get(box.type)):
             return None
+        self.expansion.add(raw)
         # The node's values belong to its listed widgets, of which those with id -1 are the subgraph's inputs.
         own = [["-1", slot["name"]] for slot in raw.get("inputs") or () if slot.get("type") in WIDGET_TYPES]
         listed = (box.raw.get("properties") or {}).get("proxyWidgets") or own
@@ -149,9 +159,9 @@ class _Reader:
                     box.controls[slot.name] = value.controls.get("value", "fixed")
                 value = value.values.get("value")
             if value is not None:
-                inputs[slot.name] = (
-                    replace(value, otherwise=inputs.get(slot.name)) if isinstance(value, Link) else value
-                )
+                self.expansion.add((key, value))
+                covered = box.values.get(slot.name)
+                inputs[slot.name] = replace(value, otherwise=covered) if isinstance(value, Link) else value
         kinds = (self.kind(box.type, name) for name in inputs)
         has_choices = any(isinstance(kind, Text) and kind.multiline for kind in kinds)
         mode = "muted" if scope.is_idle else box.mode
@@ -162,38 +172,48 @@ class _Reader:
         end, result = slot.source, None
         trail: dict[tuple[Scope, End, str], None] = {}
         fallback: object = None  # a promoted widget's value, unless something is linked to it further out
+        reach = 0  # how much of the trail leads to that widget
         while end and (place := (scope, end, slot.type)) not in trail:
             if place in self.followed:
                 result = self.followed[place]
                 break
             trail[place] = None
+            self.expansion.add(end)
             if end.node == OUTSIDE and scope.parent:
                 name = scope.sheet.inputs[end.slot]
                 if name in scope.promoted:
-                    fallback = scope.promoted[name]
+                    fallback, reach = scope.promoted[name], len(trail)
                 scope, outer = scope.parent
-                end = next((one.source for one in outer.inputs if one.name == name), None)
+                end = outer.source_by_name.get(name)
             elif not (box := scope.sheet.boxes.get(end.node)) or (box.mode == "muted" and box.type in ONLY_DRAWN):
                 end = None
             elif box.type == PRIMITIVE:
                 result, end = box, None
-            elif box.type == REROUTE or (box.mode == "bypassed" and box.id in scope.children):
-                candidates = (*box.inputs[end.slot : end.slot + 1], *box.inputs)
-                end = next((one.source for one in candidates if box.type == REROUTE or one.type == slot.type), None)
+            elif box.type == REROUTE:
+                end = box.inputs[0].source if box.inputs else None
+            elif box.mode == "bypassed" and box.id in scope.children:
+                end = box.handed_on(end.slot, slot.type)
             elif child := scope.children.get(box.id):
                 scope, end = child, child.sheet.results.get(end.slot)
             else:
                 result, end = Link(scope.prefix + box.id, end.slot), None
-        if fallback is None:  # else it holds for only a part of the trail
-            self.followed |= dict.fromkeys(trail, result)
+        for step, place in enumerate(trail):
+            self.followed[place] = fallback if result is None and step < reach else result
         return fallback if result is None else result
+
+    @cached_property
+    def by_token_name(self) -> dict[str | None, Box]:
+        boxes = [*reversed(self.root.sheet.boxes.values())]  # so that the first of a name wins
+        return {box.title: box for box in boxes} | {box.alias: box for box in boxes if isinstance(box.alias, str)}
 
     def token(self, match: re.Match[str]) -> str:
         """%Name.widget% by the node's id, so that it follows a value that is set later."""
-        boxes, (name, widget) = self.root.sheet.boxes.values(), match.groups()
-        box = next((b for b in boxes if b.alias == name), None) or next((b for b in boxes if b.title == name), None)
-        if box is None or widget not in box.values:
+        name, widget = match.groups()
+        if not (box := self.by_token_name.get(name)) or widget not in box.values:
             return match[0]
         if id(box) in self.fed:
-            return f"%{self.fed[id(box)][1][0]}%"
-        return as_file_name(box.values[widget]) if box.type in ONLY_DRAWN else f"%{box.id}.{widget}%"
+            text = f"%{self.fed[id(box)][1][0]}%"
+        else:
+            text = as_file_name(box.values[widget]) if box.type in ONLY_DRAWN else f"%{box.id}.{widget}%"
+        self.expansion.add((text, box.values[widget]))
+        return text

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from latentloom.engine.errors import malformed
+from latentloom.engine.expansion import Expansion
 from latentloom.engine.formats import native
 from latentloom.engine.formats.comfy_editor import layout
 from latentloom.engine.formats.comfy_editor.document import ALIAS, BUTTONS, MODES, NOTES, OURS, PRIMITIVE, widgets_of
+from latentloom.engine.formats.shared import damaged
 from latentloom.engine.graph import Graph, Link, Node, Target
 from latentloom.engine.inputs import Choice, Text
 from latentloom.engine.modes import input_sockets, output_index
@@ -22,8 +24,8 @@ MOST_OUTPUTS = 1000  # of a node whose type is unknown
 def write(graph: Graph, registry: Registry) -> Drawn:
     try:
         return _Writer(graph, registry).document()
-    except (LookupError, TypeError, AttributeError) as error:
-        raise malformed(f"the workflow's layout is damaged ({type(error).__name__}: {error})") from None
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise damaged("the workflow's layout", error) from None
 
 
 class _Writer:
@@ -36,6 +38,7 @@ class _Writer:
         self.quoted = {target.node for target in tokens_in(graph, registry)}
         self.links: list[list[Any]] = []
         self.primitives: list[Drawn] = []
+        self.expansion = Expansion()
 
     def document(self) -> Drawn:
         boxes = {key: self.box(key, node) for key, node in self.graph.nodes.items()}
@@ -112,6 +115,7 @@ class _Writer:
                     raise malformed(f"{Target(value.node, str(value.output))} is linked to, but is not an output")
                 while len(source["outputs"]) <= output:  # an API file does not say what an unknown node gives
                     source["outputs"].append({"name": "*", "type": "*", "links": []})
+                    self.expansion.add(source["outputs"][-1])
             elif value is not None and not isinstance(value, Link) and "widget" in slot:
                 source, output = self.primitive(value, slot, box), 0
             else:
