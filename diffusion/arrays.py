@@ -18,6 +18,13 @@ def stretched(batch: Array, count: int) -> Array:
     return batch[((np.arange(count) + 0.5) * len(batch) / count).astype(int)]
 
 
+def with_channels(images: Array, count: int) -> Array:
+    """Pictures, which have their channels last, without their alpha or with an opaque one."""
+    if images.shape[-1] >= count:
+        return images[..., :count]
+    return np.concatenate([images, np.ones_like(images[..., :1])], -1)
+
+
 def fade(length: int, at_start: int, at_end: int) -> Array:
     """Ones, rising over the first `at_start` places and falling over the last `at_end`."""
     steps = np.arange(1, length + 1, dtype=np.float32)

@@ -41,8 +41,17 @@ def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop
     return enlarged.numpy()
 
 
+def resize_image(images: Array, width: int, height: int, method: str, crop: bool = False) -> Array:
+    return resize(images.transpose(0, 3, 1, 2), width, height, method, crop).transpose(0, 2, 3, 1)
+
+
 def resize_mask(mask: Array, width: int, height: int, crop: bool = False) -> Array:
     return resize(mask[:, None], width, height, crop=crop)[:, 0]
+
+
+def shrunk_mask(mask: Array, width: int, height: int) -> Array:
+    """It covers all that the original does, however thin."""
+    return functional.adaptive_max_pool2d(_borrowed(mask), (height, width)).numpy()
 
 
 def composited(destination: Array, source: Array, left: int, top: int, fills: bool, mask: Array | None) -> Array:

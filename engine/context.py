@@ -45,7 +45,8 @@ class Context:
         """Report a step. This is also where a cancelled run stops."""
         if self.is_cancelled():
             raise Cancelled
-        self.listener(Progress(self.node, done, total, preview, loss))
+        # A NumPy or torch number could not be stored, nor cross to a server that has no torch.
+        self.listener(Progress(self.node, int(done), int(total), preview, None if loss is None else float(loss)))
 
     def counted(self, items: Collection[T]) -> Iterator[T]:
         """The items, with each reported as a step."""

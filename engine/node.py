@@ -175,7 +175,12 @@ def node(
 
 
 def registry_of(node_types: Iterable[NodeType]) -> dict[str, NodeType]:
-    return {name: node_type for node_type in node_types for name in (node_type.name, *node_type.aliases)}
+    registry: dict[str, NodeType] = {}
+    for node_type in node_types:
+        for name in (node_type.name, *node_type.aliases):
+            if registry.setdefault(name, node_type) is not node_type:
+                raise ValueError(f"there is already a node called {name}")
+    return registry
 
 
 def nodes_in(*modules: ModuleType) -> list[NodeType]:

@@ -23,10 +23,7 @@ def with_plugins(built_in: Registry, folder: Path) -> dict[str, NodeType]:
     registry = dict(built_in)
     for name, load in loaders.items():
         try:
-            added = registry_of(nodes_in(load()))
-            if taken := [key for key, node_type in added.items() if registry.get(key, node_type) is not node_type]:
-                raise ValueError(f"there is already a node called {', '.join(taken)}")
-            registry |= added
+            registry = registry_of([*registry.values(), *nodes_in(load())])
         except (Exception, SystemExit) as error:
             log.error("The plug-in %s was left out: %s: %s", name, type(error).__name__, error)
     return registry

@@ -27,7 +27,7 @@ PICTURE_INPUTS = {"image", "mask", "pixels"}
 
 def alone(graph: Graph, saver: str, index: int, count: int) -> Graph:
     """It computes only that picture where that is sure to be the same; else it takes it from the whole batch."""
-    if count == 1:
+    if count == 1 or "images" not in graph.nodes[saver].inputs:
         return graph
     if canvas := _canvas(graph, saver, count):
         return graph.with_values({f"{canvas}.only": index})

@@ -73,6 +73,12 @@ def conditioning_set_area(
     return conditioning.changed(area=(y // 8, x // 8, height // 8, width // 8), strength=strength, mask_sets_area=False)
 
 
+@node("ConditioningSetAreaStrength", category="conditioning")
+def conditioning_set_area_strength(conditioning: Conditioning, strength: Strength = 1.0) -> Conditioning:
+    """How much a prompt counts among those that it is combined with."""
+    return conditioning.changed(strength=strength)
+
+
 @node("ConditioningSetMask", category="conditioning")
 def conditioning_set_mask(
     conditioning: Conditioning,

@@ -2,20 +2,18 @@
 
 from typing import Annotated, Literal
 
-from latentloom.diffusion import schedules
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sampling, Sigmas
 from latentloom.engine.context import Context
-from latentloom.engine.inputs import Choice, Int
+from latentloom.engine.inputs import Choice
 from latentloom.engine.node import Task, node
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.sampling_tasks import MAY_DIFFER, SamplingTask, both
-from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
+from latentloom.nodes.sigmas import CATEGORY
+from latentloom.nodes.types import Cfg, Fraction, Seed
 
 SamplerName = Annotated[str, Choice(tuple(SAMPLERS))]
-ScheduleName = Annotated[str, Choice(tuple(schedules.SCHEDULES))]
 
-CATEGORY = "custom sampling"
 RESULTS = ("output", "denoised_output")
 
 
@@ -59,6 +57,12 @@ def random_noise(noise_seed: Seed = 0) -> Noise:
     return Noise(noise_seed)
 
 
+@node("DisableNoise", category=CATEGORY)
+def disable_noise() -> Noise:
+    """No noise at the start, for going on from another sampler's result."""
+    return Noise(0, is_added=False)
+
+
 @node("KSamplerSelect", category=CATEGORY)
 def k_sampler_select(sampler_name: SamplerName = "euler") -> Sampler:
     """A sampler by its name."""
@@ -95,29 +99,3 @@ def dual_cfg_guider(
 ) -> Guider:
     """Guidance from the negative to cond2 and from there to cond1, as InstructPix2Pix wants."""
     return Guider(model, (cond1, cond2, negative), (cfg_conds, cfg_cond2_negative), style == "nested")
-
-
-@node("BasicScheduler", category=CATEGORY)
-def basic_scheduler(
-    model: Model, scheduler: ScheduleName = "simple", steps: Steps = 20, denoise: Fraction = 1.0
-) -> Sigmas:
-    """One of KSampler's schedules."""
-    from latentloom.diffusion.noise_levels import levels_of
-
-    return Sigmas(tuple(schedules.sigmas_for(scheduler, levels_of(model.training), steps, denoise)))
-
-
-@node("SDTurboScheduler", category=CATEGORY)
-def sd_turbo_scheduler(model: Model, steps: Annotated[int, Int(1, 10)] = 1, denoise: Fraction = 1.0) -> Sigmas:
-    """The schedule of SD Turbo and SDXL Turbo."""
-    from latentloom.diffusion.noise_levels import levels_of
-
-    return Sigmas(tuple(schedules.turbo(levels_of(model.training), steps, denoise)))
-
-
-@node("AlignYourStepsScheduler", category=CATEGORY)
-def align_your_steps_scheduler(
-    model_type: Literal["SD1", "SDXL"] = "SD1", steps: Steps = 10, denoise: Fraction = 1.0
-) -> Sigmas:
-    """A schedule that was optimised for about ten steps."""
-    return Sigmas(tuple(schedules.aligned(schedules.ALIGNED[model_type], steps, denoise)))

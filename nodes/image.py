@@ -1,5 +1,6 @@
-"""Pictures: loading, saving and simple changes."""
+"""Pictures: loading, saving, batches and layers."""
 
+import secrets
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -8,21 +9,35 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from latentloom.diffusion.arrays import cycled
+from latentloom.diffusion.arrays import cycled, with_channels
 from latentloom.engine import outputs, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
 from latentloom.engine.node import node
 from latentloom.nodes.batches import alone
-from latentloom.nodes.types import BatchIndex, BatchSize, FilePrefix, Image, Mask, Offset, Side, check_pixels
+from latentloom.nodes.mask import mask_to_image
+from latentloom.nodes.types import (
+    BatchIndex,
+    BatchSize,
+    Color,
+    FilePrefix,
+    Image,
+    Mask,
+    Offset,
+    Side,
+    check_pixels,
+    check_size,
+)
+
+# Old previews are deleted, and a name that came back would show one job's picture as another's.
+PREVIEW_PREFIX = f"preview_{secrets.token_hex(4)}"
 
 
 @node("LoadImage", category="image", check=lambda values: pictures.check(values["image"]))
 def load_image(image: Annotated[Path, File("input")]) -> tuple[Image, Mask]:
     """A picture as a viewer shows it, and its transparent parts as a mask. An animation gives a batch."""
-    rgba = pictures.read(image)
-    return rgba[..., :3], 1 - rgba[..., 3]
+    return split_image_with_alpha.function(pictures.read(image))
 
 
 @node("SaveImage", category="image")
@@ -44,7 +59,13 @@ def save_image(
 @node("PreviewImage", category="image")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
-    return _save(images, "temp", "preview", ".png", pictures.encode_png, context)
+    return _save(images, "temp", PREVIEW_PREFIX, ".png", pictures.encode_png, context)
+
+
+@node("MaskPreview", category="mask")
+def mask_preview(mask: Mask, context: Context) -> Saved:
+    """The same for a mask."""
+    return preview_image.function(mask_to_image.function(mask), context)
 
 
 def _save(
@@ -59,9 +80,7 @@ def _save(
 
 
 @node("EmptyImage", category="image", check=check_pixels)
-def empty_image(
-    width: Side = 512, height: Side = 512, batch_size: BatchSize = 1, color: Annotated[int, Int(0, 0xFFFFFF)] = 0
-) -> Image:
+def empty_image(width: Side = 512, height: Side = 512, batch_size: BatchSize = 1, color: Color = 0) -> Image:
     """Pictures of one colour, given as the number 0xRRGGBB."""
     return np.broadcast_to(np.array([*color.to_bytes(3)], np.float32) / 255, (batch_size, height, width, 3))
 
@@ -72,10 +91,23 @@ def image_from_batch(image: Image, batch_index: BatchIndex = 0, length: BatchSiz
     return image[min(batch_index, len(image) - 1) :][:length]
 
 
-@node("ImageInvert", category="image")
-def image_invert(image: Image) -> Image:
-    """The negative."""
-    return 1 - image
+@node("ImageBatch", category="image")
+def image_batch(image1: Image, image2: Image) -> Image:
+    """One batch after the other. The second is cut and scaled to the first's size."""
+    from latentloom.diffusion.resizing import resize_image
+
+    (_, height, width, _), channels = image1.shape, max(image1.shape[-1], image2.shape[-1])
+    check_size(width, height, len(image1) + len(image2))
+    both = image1, resize_image(image2, width, height, "bilinear", crop=True)
+    return np.concatenate([with_channels(batch, channels) for batch in both])
+
+
+@node("RepeatImageBatch", category="image")
+def repeat_image_batch(image: Image, amount: BatchSize = 1) -> Image:
+    """The batch several times over."""
+    count, height, width, _ = image.shape
+    check_size(width, height, count * amount)
+    return cycled(image, count * amount)
 
 
 @node("ImageCompositeMasked", category="image")
@@ -90,9 +122,7 @@ def image_composite_masked(
     """Paste one picture on another through a mask. Outside the mask, no pixel changes."""
     from latentloom.diffusion.resizing import composited
 
-    if destination.shape[-1] != source.shape[-1]:
-        opaque = np.concatenate([source, np.ones_like(source[..., :1])], -1)
-        source = opaque[..., : destination.shape[-1]]
+    source = with_channels(source, destination.shape[-1])
     planes = (picture.transpose(0, 3, 1, 2) for picture in (destination, source))
     return composited(next(planes), next(planes), x, y, resize_source, mask).transpose(0, 2, 3, 1)
 
@@ -107,7 +137,7 @@ def join_image_with_alpha(image: Image, alpha: Mask) -> Image:
     return np.concatenate([cycled(image, count)[..., :3], opacity], -1)
 
 
-@node("GetImageSize", category="image", outputs=("width", "height", "batch_size"))
-def get_image_size(image: Image) -> tuple[int, int, int]:
-    """A batch's size, as numbers for other nodes."""
-    return image.shape[2], image.shape[1], len(image)
+@node("SplitImageWithAlpha", category="image")
+def split_image_with_alpha(image: Image) -> tuple[Image, Mask]:
+    """A picture's colours, and its transparent parts as a mask."""
+    return image[..., :3], 1 - with_channels(image, 4)[..., 3]

@@ -10,9 +10,9 @@ from latentloom.diffusion.values import Conditioning, Latent, Vae
 from latentloom.engine.context import Context
 from latentloom.engine.inputs import Int
 from latentloom.engine.node import node
-from latentloom.nodes.latent import vae_encode
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import Image, LatentOffset, Mask, Offset, check_size
+from latentloom.nodes.vae import vae_encode
 
 PROMPTS_AND_LATENT = ("positive", "negative", "latent")
 
@@ -101,16 +101,5 @@ def image_pad_for_outpaint(
     if 0 < 2 * feathering < min(height, width):
         inside = np.maximum(nearness(height, top, bottom)[:, None], nearness(width, left, right))
     margins = ((top, bottom), (left, right))
-    return np.pad(image, ((0, 0), *margins, (0, 0)), constant_values=0.5), np.pad(inside, margins, constant_values=1)[
-        None
-    ]
-
-
-@node("ImagePadToMultiple", category="inpainting")
-def image_pad_to_multiple(image: Image, mask: Mask, multiple: Annotated[int, Int(1, 512)] = 8) -> tuple[Image, Mask]:
-    """Repeat the right and bottom edges up to a multiple, so that the VAE crops nothing and a result lines up."""
-    from latentloom.diffusion.resizing import resize_mask
-
-    _, height, width, _ = image.shape
-    margins = ((0, 0), (0, -height % multiple), (0, -width % multiple))
-    return np.pad(image, (*margins, (0, 0)), "edge"), np.pad(resize_mask(mask, width, height), margins, "edge")
+    mask = np.pad(inside, margins, constant_values=1)
+    return np.pad(image, ((0, 0), *margins, (0, 0)), constant_values=0.5), mask[None]

@@ -1,4 +1,4 @@
-"""Latents: blank, from and to pixels and files, in batches and pasted together."""
+"""Latents: blank, in files and in batches."""
 
 import math
 from collections.abc import Mapping
@@ -9,27 +9,23 @@ from typing import Annotated, Any
 import numpy as np
 import safetensors.numpy
 
-from latentloom.diffusion.arrays import cycled, inner_fade, overlap, pasted
+from latentloom.diffusion.arrays import cycled
 from latentloom.diffusion.families.family import Family
 from latentloom.diffusion.families.flux2 import FLUX2
 from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.families.sd3 import SD3
 from latentloom.diffusion.latent_space import factor_of
-from latentloom.diffusion.values import Latent, Vae
+from latentloom.diffusion.values import Latent
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
 from latentloom.engine.node import node
-from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import (
     LONGEST_SIDE,
     BatchIndex,
     BatchSize,
     FilePrefix,
-    Image,
-    LatentOffset,
-    Mask,
     check_pixels,
     check_size,
 )
@@ -74,22 +70,6 @@ def _blank(family: Family, width: int, height: int, batch_size: int, only: int |
     return Latent(blank, part_of=None if only is None else (only, batch_size))
 
 
-@node("VAEEncode", category="latent")
-def vae_encode(pixels: Image, vae: Vae, runtime: Runtime, context: Context) -> Latent:
-    """Turn pictures into latents. Sides are cropped evenly to a multiple of 8, or for FLUX.2 of 16."""
-    from latentloom.diffusion.vae import encode
-
-    return encode(runtime.residency, vae, pixels, context.progress)
-
-
-@node("VAEDecode", category="latent")
-def vae_decode(samples: Latent, vae: Vae, runtime: Runtime, context: Context) -> Image:
-    """Turn latents into pictures."""
-    from latentloom.diffusion.vae import decode
-
-    return decode(runtime.residency, vae, samples, context.progress)
-
-
 @node("SaveLatent", category="latent")
 def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Latentloom", context: Context) -> Saved:
     """Write a .latent file, as ComfyUI does, to the output folder."""
@@ -99,24 +79,6 @@ def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Laten
     tensors = {"latent_tensor": samples.samples, "latent_format_version_0": np.zeros(0, np.float32)}
     data = safetensors.numpy.save(tensors, dict(context.metadata()))
     return Saved("latents", (outputs.save(context.folders, "output", prefix, ".latent", data),))
-
-
-@node("VAEDecodeTiled", category="latent")
-def vae_decode_tiled(
-    *,
-    samples: Latent,
-    vae: Vae,
-    tile_size: Annotated[int, Int(64, 4096, step=32)] = 512,
-    overlap: Annotated[int, Int(0, 4096, step=32)] = 64,
-    temporal_size: Annotated[int, Int(8, 4096, step=4)] = 64,
-    temporal_overlap: Annotated[int, Int(4, 4096, step=4)] = 8,
-    runtime: Runtime,
-    context: Context,
-) -> Image:
-    """Decode in overlapping tiles, in less memory. The temporal inputs are for video, and mean nothing for pictures."""
-    from latentloom.diffusion.vae import decode
-
-    return decode(runtime.residency, vae, samples, context.progress, (tile_size, min(overlap, tile_size // 4)))
 
 
 @node("LoadLatent", category="latent")
@@ -151,30 +113,3 @@ def repeat_latent_batch(samples: Latent, amount: Annotated[int, Int(1, 64)] = 1)
         stride = max(indices) - min(indices) + 1
         indices = tuple(index + copy * stride for copy in range(amount) for index in indices)
     return replace(samples, samples=cycled(samples.samples, count * amount), batch_index=indices, part_of=None)
-
-
-@node("LatentComposite", category="latent")
-def latent_composite(
-    samples_to: Latent, samples_from: Latent, x: LatentOffset = 0, y: LatentOffset = 0, feather: LatentOffset = 0
-) -> Latent:
-    """Paste one latent on another, fading its edges over `feather` pixels."""
-    window, _ = overlap(samples_to.samples, samples_from.samples, x // 8, y // 8)
-    opacity = inner_fade(window, samples_to.samples.shape[2:], (feather // 8,) * 2)[None]
-    return replace(samples_to, samples=pasted(samples_to.samples, samples_from.samples, x // 8, y // 8, opacity))
-
-
-@node("LatentCompositeMasked", category="latent")
-def latent_composite_masked(
-    destination: Latent,
-    source: Latent,
-    x: LatentOffset = 0,
-    y: LatentOffset = 0,
-    resize_source: bool = False,
-    mask: Mask | None = None,
-) -> Latent:
-    """Paste one latent on another through a mask."""
-    from latentloom.diffusion.resizing import composited
-
-    return replace(
-        destination, samples=composited(destination.samples, source.samples, x // 8, y // 8, resize_source, mask)
-    )

@@ -1,15 +1,17 @@
 """Masks."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 
-from latentloom.diffusion.arrays import cycled, fade, overlap
+from latentloom.diffusion.arrays import cycled, fade, overlap, with_channels
 from latentloom.engine import pictures
 from latentloom.engine.inputs import Choice, File, Int
 from latentloom.engine.node import node
-from latentloom.nodes.types import LONGEST_SIDE, Fraction, Image, Mask, Offset, Side
+from latentloom.nodes.types import LONGEST_SIDE, Color, Fraction, Image, Mask, Offset, Side
+
+Channel = Literal["red", "green", "blue", "alpha"]
 
 OPERATIONS: dict[str, np.ufunc] = {"multiply": np.multiply, "add": np.add, "subtract": np.subtract}
 LOGIC: dict[str, np.ufunc] = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor}
@@ -27,13 +29,28 @@ def mask_to_image(mask: Mask) -> Image:
     return np.broadcast_to(mask[..., None], (*mask.shape, 3))
 
 
+@node("ImageToMask", category="mask")
+def image_to_mask(image: Image, channel: Channel = "red") -> Mask:
+    """One channel of a picture. With alpha, the mask is where the picture is opaque."""
+    return (with_channels(image, 4) if channel == "alpha" else image)[..., get_args(Channel).index(channel)]
+
+
+@node("ImageColorToMask", category="mask")
+def image_color_to_mask(image: Image, color: Color = 0) -> Mask:
+    """Where a picture has exactly this colour, given as the number 0xRRGGBB."""
+    matches = [
+        (image[..., channel].clip(0, 1) * 255).round() == level for channel, level in enumerate(color.to_bytes(3))
+    ]
+    return np.all(matches, 0).astype(np.float32)
+
+
 @node("LoadImageMask", category="mask", check=lambda values: pictures.check(values["image"]))
 def load_image_mask(
     image: Annotated[Path, File("input")], channel: Literal["alpha", "red", "green", "blue"] = "alpha"
 ) -> Mask:
     """One channel of a picture. With alpha, the mask is where the picture is transparent."""
-    rgba = pictures.read(image)
-    return 1 - rgba[..., 3] if channel == "alpha" else rgba[..., ("red", "green", "blue").index(channel)]
+    mask = image_to_mask.function(pictures.read(image), channel)
+    return 1 - mask if channel == "alpha" else mask
 
 
 @node("InvertMask", category="mask")

@@ -1,12 +1,12 @@
 """Changing how a model is sampled."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from latentloom.diffusion.values import Model, Prediction
 from latentloom.engine.inputs import Choice, Float
 from latentloom.engine.node import node
+from latentloom.nodes.sigmas import check_sigma_range
 from latentloom.nodes.types import Fraction, Strength
 
 DISCRETE: dict[str, Prediction] = {"eps": "eps", "v_prediction": "v", "lcm": "lcm", "x0": "x0", "img_to_img": "image"}
@@ -21,11 +21,6 @@ def model_sampling_discrete(
     """Say what a model predicts, where its file does not."""
     training = replace(model.training, prediction=DISCRETE[sampling], zero_terminal_snr=zsnr, sigma_range=None)
     return replace(model, training=training)
-
-
-def check_sigma_range(values: Mapping[str, Any]) -> None:
-    if not 0 < values.get("sigma_min", 1e-9) < values.get("sigma_max", 1000):
-        raise ValueError("sigma_min must lie between 0 and sigma_max")
 
 
 @node("ModelSamplingContinuousEDM", category="model", check=check_sigma_range, runs_early=True)

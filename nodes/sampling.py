@@ -1,19 +1,17 @@
 """The samplers that most workflows use."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import sigmas_for
 from latentloom.diffusion.values import Conditioning, Guider, Latent, Model, Noise, Sampler, Sampling, Sigmas
 from latentloom.engine.context import Context
-from latentloom.engine.inputs import Int
 from latentloom.engine.node import Task, node
-from latentloom.nodes.custom_sampling import SamplerName, ScheduleName
+from latentloom.nodes.custom_sampling import SamplerName
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.sampling_tasks import MAY_DIFFER, SamplingTask, result_only
-from latentloom.nodes.types import Cfg, Fraction, Seed, Steps
-
-Step = Annotated[int, Int(0, 10000)]
+from latentloom.nodes.sigmas import ScheduleName
+from latentloom.nodes.types import Cfg, Fraction, Seed, Step, Steps
 
 
 @node("KSampler", category="sampling", batches_over=MAY_DIFFER)

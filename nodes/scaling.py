@@ -9,7 +9,7 @@ from latentloom.engine.context import Context
 from latentloom.engine.inputs import Float, Int
 from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
-from latentloom.nodes.types import Image, LatentOffset, Offset, check_size
+from latentloom.nodes.types import Image, LatentOffset, Megapixels, Offset, check_size
 
 ImageMethod = Literal["nearest-exact", "bilinear", "area", "bicubic", "lanczos"]
 LatentMethod = Literal["nearest-exact", "bilinear", "area", "bicubic", "bislerp"]
@@ -43,11 +43,13 @@ def image_scale_by(image: Image, upscale_method: ImageMethod = "nearest-exact", 
 def image_scale_to_total_pixels(
     image: Image,
     upscale_method: ImageMethod = "nearest-exact",
-    megapixels: Annotated[float, Float(0.01, 16, step=0.01)] = 1.0,
+    megapixels: Megapixels = 1.0,
     resolution_steps: Annotated[int, Int(1, 256)] = 1,
+    only_shrink: bool | None = None,
 ) -> Image:
     """Resize pictures to an area, in units of 1024 × 1024, with sides that are multiples of `resolution_steps`."""
     factor = math.sqrt(int(megapixels * 1024**2) / (image.shape[1] * image.shape[2]))
+    factor = min(factor, 1) if only_shrink else factor
     height, width = (max(1, round(side * factor / resolution_steps)) * resolution_steps for side in image.shape[1:3])
     return _resized_image(image, width, height, upscale_method)
 
@@ -96,11 +98,11 @@ def latent_upscale_by(
 
 
 def _resized_image(image: Image, width: float, height: float, method: str, crop: Crop = "disabled") -> Image:
-    from latentloom.diffusion.resizing import resize
+    from latentloom.diffusion.resizing import resize_image
 
     columns, rows = max(1, round(width)), max(1, round(height))
     check_size(columns, rows, len(image))
-    return resize(image.transpose(0, 3, 1, 2), columns, rows, method, crop == "center").transpose(0, 2, 3, 1)
+    return resize_image(image, columns, rows, method, crop == "center")
 
 
 def _resized_latent(latent: Latent, width: int, height: int, method: str, crop: Crop = "disabled") -> Latent:

@@ -9,6 +9,8 @@ from latentloom.engine.inputs import Int, Text
 from latentloom.engine.node import node
 from latentloom.nodes.types import FilePrefix
 
+Lines = Annotated[str, Text(multiline=True)]
+
 
 @node("PrimitiveInt", category="values")
 def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)] = 0) -> int:
@@ -16,10 +18,34 @@ def primitive_int(value: Annotated[int, Int(1 - 2**63, 2**63 - 1, is_seed=True)]
     return value
 
 
+@node("PrimitiveFloat", category="values")
+def primitive_float(value: float = 0.0) -> float:
+    """One number for several nodes."""
+    return value
+
+
+@node("PrimitiveBoolean", category="values")
+def primitive_boolean(value: bool = False) -> bool:
+    """One switch for several nodes."""
+    return value
+
+
+@node("PrimitiveString", category="values")
+def primitive_string(value: str = "") -> str:
+    """One line of text for several nodes."""
+    return value
+
+
 @node("PrimitiveStringMultiline", category="values")
-def primitive_string_multiline(value: Annotated[str, Text(multiline=True)] = "") -> str:
+def primitive_string_multiline(value: Lines = "") -> str:
     """One text for several nodes."""
     return value
+
+
+@node("StringConcatenate", category="values")
+def string_concatenate(string_a: Lines = "", string_b: Lines = "", delimiter: str = "") -> str:
+    """Two texts as one."""
+    return string_a + delimiter + string_b
 
 
 @node("SaveText", category="values")

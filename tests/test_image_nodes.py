@@ -1,6 +1,7 @@
 """The nodes that need no model."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from latentloom import LatentloomError
 from latentloom.cli import main
 from latentloom.diffusion.tiling import tiled
 from latentloom.diffusion.values import Latent
+from latentloom.engine.node import registry_of
 from latentloom.nodes import BUILT_IN
 
 SIDES = st.integers(1, 24)
@@ -124,3 +126,28 @@ def test_every_quick_way_of_resizing_gives_torchs_result(method, old_height, old
     planes = np.random.default_rng(0).random((2, old_height, old_width, 3), np.float32).transpose(0, 3, 1, 2)
     expected = torch.nn.functional.interpolate(torch.tensor(planes), (height, width), mode=method)
     assert np.allclose(resize(planes, width, height, method), expected, atol=1e-4)
+
+
+@given(SIDES, SIDES, st.integers(1, 31), st.floats(0.1, 10))
+def test_a_blur_is_scipys(height, width, radius, sigma):
+    image = noise(2, height, width, 3)
+    expected = ndimage.gaussian_filter(image, sigma * radius, mode="mirror", radius=radius, axes=(1, 2))
+    assert np.allclose(call("ImageBlur", image, radius, sigma), expected, atol=1e-5)
+
+
+def test_batches_of_other_sizes_and_channels_join():
+    joined = call("ImageBatch", noise(1, 8, 6, 3), noise(2, 5, 9, 4))
+    assert joined.shape == (3, 8, 6, 4) and joined[0, ..., 3].min() == 1 > joined[1, ..., 3].max()
+    with pytest.raises(ValueError, match="4 and 16 channels are for different families"):
+        call("LatentBatch", Latent(noise(1, 4, 8, 8)), Latent(noise(1, 16, 8, 8)))
+
+
+def test_a_batch_of_masks_is_previewed(session):
+    nodes = plain() | api(mask=("ImageToMask", {"image": ["blank", 0]}), save=("MaskPreview", {"mask": ["mask", 0]}))
+    shown = session.run(nodes, **{"blank.color": 0x400000, "blank.batch_size": 2})
+    assert [picture.getpixel((0, 0)) for picture in shown] == [(0x40, 0x40, 0x40)] * 2
+
+
+def test_two_nodes_cannot_share_a_name():
+    with pytest.raises(ValueError, match="already a node called ImageInvert"):
+        registry_of([BUILT_IN["ImageInvert"], replace(BUILT_IN["ImageInvert"])])
