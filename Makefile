@@ -49,7 +49,7 @@ lint: $(VENV)/installed
 # mypy cannot follow setuptools' package-dir, so it reads links laid out as the package is installed.
 types: $(VENV)/installed
 	rm -rf build/typed && mkdir -p build/typed/latentloom
-	cd build/typed/latentloom && ln -s ../../../latentloom/*.py ../../../demo ../../../engine ../../../diffusion ../../../nodes ../../../web .
+	cd build/typed/latentloom && ln -s ../../../latentloom/*.py ../../../demo ../../../engine ../../../diffusion ../../../nodes ../../../web ../../../workflows .
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p latentloom
 
 docs: $(VENV)/installed

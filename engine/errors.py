@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 MOST_CANDIDATES = 200
 
@@ -16,6 +17,9 @@ class LatentloomError(Exception):
 class Cancelled(LatentloomError):
     def __init__(self) -> None:
         super().__init__("cancelled")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class NodeFailed(LatentloomError):
         reason = str(cause) if is_worded_for_users else f"{type(cause).__name__}: {cause}"
         super().__init__(str(Problem("failed", reason, node, node_type)))
         self.node, self.node_type, self.cause = node, node_type, cause
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str, Exception]]:
+        """Or it could not come back from a caller's pool of processes."""
+        return type(self), (self.node, self.node_type, self.cause)
 
 
 def malformed(message: str) -> InvalidWorkflow:

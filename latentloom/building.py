@@ -4,17 +4,18 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from latentloom import wiring
+from latentloom import wiring, workflows
 from latentloom.engine import formats
 from latentloom.engine.atomic import replace_file
-from latentloom.engine.errors import did_you_mean
+from latentloom.engine.errors import LatentloomError, did_you_mean
 from latentloom.engine.formats import native
 from latentloom.engine.formats.nesting import NESTED
 from latentloom.engine.graph import Graph
@@ -32,16 +33,17 @@ class Named:
 class Results:
     """A node's outputs. Unpack them, take one by its name, or pass the whole for the first."""
 
+    _owner: "Workflow" = field(repr=False)
     _node: str
     _names: tuple[str, ...]
 
     def __iter__(self) -> Iterator["Results"]:
-        return (Results(self._node, (name,)) for name in self._names)
+        return (replace(self, _names=(name,)) for name in self._names)
 
     def __getattr__(self, name: str) -> "Results":
         if name.startswith("_") or name not in self._names:
             raise AttributeError(f"there is no output {name!r}" + ("" if name[0] == "_" else f" among {self._names}"))
-        return Results(self._node, (name,))
+        return replace(self, _names=(name,))
 
 
 class Workflow:
@@ -66,7 +68,8 @@ class Workflow:
         return Named(name, default)
 
     def output(self, name: str, results: Results) -> None:
-        self.document["outputs"][name] = _link(results) if results._names else results._node
+        link = self._link(results)
+        self.document["outputs"][name] = link if results._names else link["from"]
 
     def use(self, workflow: "Source", /, **inputs: object) -> Results:
         """Add another workflow as a node. The results are its named outputs."""
@@ -84,10 +87,17 @@ class Workflow:
             if isinstance(value, Named):
                 self.document["inputs"].setdefault(value.name, []).append(f"{key}.{name}")
                 value = value.default
+            if isinstance(value, Image.Image):
+                raise LatentloomError(f"a workflow cannot hold a picture: make {name} an `input`, and give it to `run`")
             if value is not None:
-                values[name] = _link(value) if isinstance(value, Results) else plain(value)
+                values[name] = self._link(value) if isinstance(value, Results) else plain(value)
         self.document["nodes"][key] = entry | {"inputs": values}
-        return Results(key, names)
+        return Results(self, key, names)
+
+    def _link(self, results: Results) -> dict[str, str]:
+        if results._owner is not self:
+            raise LatentloomError(f"node {results._node} belongs to another Workflow; add that one with `use`")
+        return {"from": results._node} | ({"output": results._names[0]} if results._names else {})
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Workflow
@@ -96,7 +106,19 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | Workflow
 def read(source: Source, registry: Registry, folder: Path | None = None) -> Graph:
     if isinstance(source, Workflow | Mapping):
         return formats.read(source.document if isinstance(source, Workflow) else source, registry, folder)
-    return formats.read_file(Path(source).expanduser(), registry)
+    return formats.read_file(_file_or_template(os.fspath(source)), registry)
+
+
+def _file_or_template(name: str) -> Path:
+    if name.lstrip().startswith("{") and name.rstrip().endswith("}"):
+        raise LatentloomError("a workflow is a path or a dictionary, and this is JSON text; pass it to json.loads")
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    templates = {file.stem: file for file in sorted(Path(workflows.__file__).parent.glob("*.json"))}
+    if name not in templates and not path.exists():
+        hint = did_you_mean(path.stem, templates) or f"; the templates are {', '.join(templates)}"
+        raise LatentloomError(f"there is no file or template {name}{hint}")
+    return templates.get(name, path)
 
 
 def plain(value: object) -> object:
@@ -104,7 +126,3 @@ def plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.item() if isinstance(value, np.generic) else value
-
-
-def _link(results: Results) -> dict[str, str]:
-    return {"from": results._node} | ({"output": results._names[0]} if results._names else {})

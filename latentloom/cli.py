@@ -8,10 +8,10 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from latentloom import reference, wiring
+from latentloom.building import read
 from latentloom.engine import formats
 from latentloom.engine.errors import LatentloomError, did_you_mean
 from latentloom.engine.formats import strict_json
@@ -25,7 +25,7 @@ Command = Callable[[argparse.Namespace, Settings], None]
 def convert(arguments: argparse.Namespace, settings: Settings) -> None:
     """print a workflow in another format"""
     registry = wiring.make_registry(settings)
-    graph = formats.read_file(Path(arguments.file).expanduser(), registry).with_values(dict(arguments.set))
+    graph = read(arguments.file, registry).with_values(dict(arguments.set))
     for notice in graph.notices:
         print(notice, file=sys.stderr)
     print(strict_json.standard(formats.write(graph, registry, arguments.to), indent=2))
@@ -78,7 +78,7 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _parser() -> argparse.ArgumentParser:
+def parser() -> argparse.ArgumentParser:
     # Suppressed defaults let a setting stand before or after the command.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     for name, option in OPTIONS.items():
@@ -86,9 +86,9 @@ def _parser() -> argparse.ArgumentParser:
         form: dict[str, Any] = {"metavar": option.placeholder} if option.placeholder else {"action": "store_true"}
         shared.add_argument(flag, **form, help=f"{option.help} [{variable(name)}]")
     shared.add_argument("--traceback", action="store_true", help="show where an error came from")
-    parser = argparse.ArgumentParser("latentloom", description="Stable Diffusion workflows.", parents=[shared])
-    parser.add_argument("--version", action="version", version=version("latentloom"))
-    commands = parser.add_subparsers(title="commands")
+    whole = argparse.ArgumentParser("latentloom", description="Stable Diffusion workflows.", parents=[shared])
+    whole.add_argument("--version", action="version", version=version("latentloom"))
+    commands = whole.add_subparsers(title="commands")
 
     def command(function: Command) -> argparse.ArgumentParser:
         added = commands.add_parser(function.__name__, help=function.__doc__, parents=[shared])
@@ -96,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     for reader in (running := command(run), command(validate), converting := command(convert)):
-        reader.add_argument("file", help="a workflow of ours or of ComfyUI's, or a picture that holds one")
+        reader.add_argument("file", help="a workflow of ours or ComfyUI's, a picture with one, or a template's name")
         about = "set one of the workflow's named inputs, or NODE.INPUT"
         reader.add_argument("--set", metavar="NAME=VALUE", type=_assignment, action="append", default=[], help=about)
     running.add_argument("--dry-run", action="store_true", help="say what would run, and why")
@@ -120,22 +120,25 @@ def _parser() -> argparse.ArgumentParser:
         value, kind = os.environ.get(variable(name)) or default, int if name == "port" else str
         serving.add_argument(f"--{name}", default=value, type=kind, help=f"{about} [{variable(name)}]")
     serving.add_argument("--previews", action="store_true", help="send live previews to every ComfyUI client")
-    return parser
+    return whole
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words, parser = list(sys.argv[1:] if argv is None else argv), _parser()
+    words, grammar = list(sys.argv[1:] if argv is None else argv), parser()
     has_command = not {*COMMANDS, "-h", "--help", "--version"}.isdisjoint(words) or (words and words[0][:1] != "-")
-    arguments = parser.parse_args(words if has_command else ["serve", *words])
+    arguments = grammar.parse_args(words if has_command else ["serve", *words])
     if "command" not in arguments:
-        parser.error("give a command")
+        grammar.error("give a command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # on Windows a pipe is not UTF-8
     if argv is None:
         wiring.calm_the_collector()
     logging.basicConfig(format="%(message)s")
     try:
-        arguments.command(arguments, Settings.resolve(**{name: getattr(arguments, name, None) for name in OPTIONS}))
+        settings = Settings.resolve(**{name: getattr(arguments, name, None) for name in OPTIONS})
+        if settings.models != settings.data / "models" and not settings.models.exists():
+            print(f"the models folder {settings.models} does not exist; a download would make it", file=sys.stderr)
+        arguments.command(arguments, settings)
     except (LatentloomError, OSError) as error:
         if "traceback" in arguments:
             raise

@@ -5,7 +5,7 @@ from latentloom.nodes import BUILT_IN
 
 
 def summary(node_type: NodeType) -> str:
-    return f"{node_type.category:14}{node_type.name:24}{node_type.description.splitlines()[0]}"
+    return f"{node_type.category:16}{node_type.name:30} {node_type.description.splitlines()[0]}"
 
 
 def page(node_type: NodeType) -> str:

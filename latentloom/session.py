@@ -44,6 +44,8 @@ class Session:
     """
 
     def __init__(self, settings: Settings | None = None, **options: object) -> None:
+        if settings and options:
+            raise LatentloomError(f"give either a Settings or keywords such as {next(iter(options))}, not both")
         self.settings = settings or Settings.resolve(**options)
         self.executor = wiring.make_executor(self.settings)
         self.registry = wiring.make_registry(self.settings)

@@ -75,7 +75,9 @@ def test_cache_shows_and_clears(cli):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["run", "nowhere.json"], "cannot read nowhere.json"),
+        (["run", "nowhere.json"], "no file or template nowhere.json; the templates are controlnet, demo"),
+        (["run", "workflows/img2img.jsn"], "did you mean 'img2img'"),
+        (["run", "nowhere.json", "--models", "modles"], "modles does not exist"),
         (["validate", TXT2IMG, "--set", "steps=many"], "node sampler (KSampler), input steps"),
         (["run", TXT2IMG, *SETS, "--device", "cuda:99"], "no device cuda:99"),
         (["--precision", "fp64", "nodes"], "choose auto, fp32"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from helpers import IMG2IMG, SMALL, TXT2IMG, api, nodes_run, picture, plain, rel
 from PIL import Image
 
 import latentloom
+from latentloom.engine.errors import Problem
 from latentloom.engine.events import Progress
 
 ALL = {"positive", "negative", "sampler", "decode", "save"}
@@ -131,3 +133,27 @@ def test_run_follows_the_environment(monkeypatch, tmp_path):
     (image,) = latentloom.run(plain(), **{"blank.color": 0xFF8000})
     assert image.getpixel((0, 0)) == (255, 128, 0)
     assert (tmp_path / "test_00001_.png").exists()
+
+
+def test_a_mistake_in_python_is_named_and_never_ignored(session):
+    ours, theirs = latentloom.Workflow(), latentloom.Workflow()
+    ours.EmptyImage()
+    for mistake, words in (
+        (lambda: ours.SaveImage(images=theirs.EmptyImage()), "belongs to another Workflow"),
+        (lambda: ours.LoadImage(image=Image.new("L", (8, 8))), "cannot hold a picture"),
+        (lambda: latentloom.Session(session.settings, precision="bf16"), "not both"),
+        (lambda: session.run(TXT2IMG.read_text()), "JSON text"),
+    ):
+        with pytest.raises(latentloom.LatentloomError, match=words):
+            mistake()
+
+
+def test_errors_can_cross_to_another_process():
+    problem = Problem("failed", "no", "a")
+    for error in (
+        latentloom.Cancelled(),
+        latentloom.InvalidWorkflow(problem),
+        latentloom.NodeFailed("a", "A", OSError("no")),
+    ):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), repr(vars(copy))) == (type(error), str(error), repr(vars(error)))
