@@ -101,15 +101,17 @@ class Folders:
             self.downloads[path].fetch()
         return path
 
+    def is_misplaced(self, folder: str, name: str) -> bool:
+        """Whether nothing is where the name says, nor to be had under that name from the Hub."""
+        with suppress(BadValue):  # it may be a path on someone else's machine
+            if self.typed_path(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
+                return False
+        return not ("/" in name and self.downloadable(self.root(folder), name))
+
     def elsewhere(self, folder: str, name: str) -> list[str]:
         """The files of the same name in other subfolders, if none is where the name says."""
-        try:
-            if self.typed_path(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
-                return []
-        except BadValue:  # it may be a path on someone else's machine
-            pass
-        is_hub_id = "/" in name and self.downloadable(self.root(folder), name)
-        return [] if is_hub_id else [found for found in self.names(folder) if _last_part(found) == _last_part(name)]
+        found = self.names(folder) if self.is_misplaced(folder, name) else []
+        return [other for other in found if last_part(other) == last_part(name)]
 
     def find_folder(self, folder: str, name: str) -> Path:
         if (path := self.typed_path(name) or inside(*self._untagged(name, folder))).is_dir() and name:
@@ -129,8 +131,8 @@ class Folders:
     def _hint(self, folder: str, name: str) -> str:
         by_last_part: dict[str, list[str]] = {}
         for found in self.names(folder):
-            by_last_part.setdefault(_last_part(found), []).append(found)
-        likely = [found for part in nearest(_last_part(name), by_last_part) for found in by_last_part[part]]
+            by_last_part.setdefault(last_part(found), []).append(found)
+        likely = [found for part in nearest(last_part(name), by_last_part) for found in by_last_part[part]]
         return offering(likely[:MOST_HINTS])
 
     def typed_path(self, name: str) -> Path | None:
@@ -168,7 +170,7 @@ def inside(root: Path, name: str) -> Path:
     return path
 
 
-def _last_part(name: str) -> str:
+def last_part(name: str) -> str:
     return name.replace("\\", "/").rpartition("/")[2]
 
 

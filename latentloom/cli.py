@@ -65,7 +65,7 @@ def serve(arguments: argparse.Namespace, settings: Settings) -> None:
     """serve the editor and the HTTP API (the default command)"""
     from latentloom.serving import serve
 
-    serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews)
+    serve(settings, arguments.host, arguments.port, arguments.token, arguments.previews, arguments.allow_origin)
 
 
 COMMANDS = {command.__name__ for command in (run, validate, convert, schema, nodes, cache, serve)}
@@ -120,6 +120,9 @@ def parser() -> argparse.ArgumentParser:
         value, kind = os.environ.get(variable(name)) or default, int if name == "port" else str
         serving.add_argument(f"--{name}", default=value, type=kind, help=f"{about} [{variable(name)}]")
     serving.add_argument("--previews", action="store_true", help="send live previews to every ComfyUI client")
+    about = "let another site's pages use the server"
+    form = {"nargs": "?", "const": "*", "action": "append", "default": [], "metavar": "ORIGIN"}
+    serving.add_argument("--allow-origin", "--enable-cors-header", **form, help=about)
     return whole
 
 
