@@ -1,4 +1,4 @@
-"""Fetching the catalogue's models on request, and saying how far each has come."""
+"""The catalogue's models: offering them, fetching them on request, and saying how far each has come."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from latentloom.engine.errors import LatentloomError, brief
 from latentloom.engine.folders import Download
 from latentloom.engine.jobs.job import Refused
-from latentloom.web.site import body, site_of
+from latentloom.web.site import Site, body, site_of
 
 routes = web.RouteTableDef()
 
@@ -45,6 +45,13 @@ class Transfer:
 
 
 TRANSFERS = web.AppKey("transfers", dict[Wanted, Transfer])
+
+
+def missing_offer(site: Site, folder: str, name: str) -> dict[str, Any] | None:
+    """The catalogue's entry for a model, unless it has none or the model is here already."""
+    if not (offer := site.catalogue.get(folder, {}).get(name)) or site.folders.find(folder, name).exists():
+        return None
+    return {"folder": folder, "name": name, "megabytes": offer.megabytes, "licence": offer.licence}
 
 
 @routes.post("/studio/downloads")

@@ -15,6 +15,7 @@ from aiohttp import web
 from latentloom.engine import formats, limits
 from latentloom.engine.atomic import replace_file
 from latentloom.engine.errors import BadValue, brief
+from latentloom.engine.folders import inside
 from latentloom.engine.formats.native import VERSION_KEY
 from latentloom.engine.formats.nesting import NESTED
 from latentloom.engine.jobs.job import Refused
@@ -108,7 +109,7 @@ def _path(request: web.Request) -> Path:
         raise BadValue('a name cannot be empty, start with a dot, or hold any of < > : " / \\ | ? *')
     if len(name.encode()) > LONGEST_NAME_BYTES:
         raise BadValue(f"a name is at most {LONGEST_NAME_BYTES} bytes long")
-    return site_of(request).folders.workflows / f"{name}.json"
+    return inside(site_of(request).folders.workflows, f"{name}.json")
 
 
 def _read(path: Path) -> bytes:

@@ -16,7 +16,7 @@ from latentloom.engine.templates import filled_in, literals
 from latentloom.engine.validation import validate
 from latentloom.web.api.models import Submission
 from latentloom.web.site import body, site_of, with_body
-from latentloom.web.studio.schemas import missing_offer
+from latentloom.web.studio.downloads import missing_offer
 
 routes = web.RouteTableDef()
 

@@ -11,6 +11,7 @@ from latentloom.engine.folders import DATA_FOLDERS
 from latentloom.engine.inputs import Choice, File, Flag, Folder, Int, Kind, Number, Text
 from latentloom.engine.node import REQUIRED, Input, NodeType
 from latentloom.web.site import Site, names_for, site_of
+from latentloom.web.studio.downloads import missing_offer
 
 routes = web.RouteTableDef()
 
@@ -36,13 +37,6 @@ def _choices(site: Site, kind: File) -> list[dict[str, Any]]:
     for name in site.catalogue.get(kind.folder, ()):
         choices.setdefault(name, missing_offer(site, kind.folder, name))
     return [{"name": name, "offer": offer} for name, offer in choices.items()]
-
-
-def missing_offer(site: Site, folder: str, name: str) -> dict[str, Any] | None:
-    """The catalogue's entry for a model, unless it has none or the model is here already."""
-    if not (offer := site.catalogue.get(folder, {}).get(name)) or site.folders.find(folder, name).exists():
-        return None
-    return {"folder": folder, "name": name, "megabytes": offer.megabytes, "licence": offer.licence}
 
 
 def _schema(node_type: NodeType) -> dict[str, Any]:

@@ -78,6 +78,13 @@ test("a file that is no workflow, or too large a one, gets a message and changes
   const nodes = Object.fromEntries(Array.from({ length: 2001 }, (_, id) => [id, { type: "EmptyImage" }]));
   await editor.drop("vast.json", JSON.stringify({ latentloom: 1, nodes }));
   await expect(page.getByRole("alert").last()).toContainText("up to 2,000");
+  await editor.drop("ink.safetensors", "");
+  await expect(page.getByRole("alert").last()).toContainText("Put ink.safetensors in the models folder");
+  const folder = { x: 600, y: 740, data: { items: [], files: [join(ROOT, "workflows")], dragOperationsMask: 1 } };
+  const browser = await page.context().newCDPSession(page);
+  for (const type of ["dragEnter", "dragOver", "drop"] as const)
+    await browser.send("Input.dispatchDragEvent", { type, ...folder });
+  await expect(page.getByRole("alert").last()).toContainText("A folder cannot be dropped");
   await expect(editor.nodes).toHaveCount(7);
 
   const dot = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";

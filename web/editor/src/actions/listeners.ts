@@ -3,7 +3,7 @@
 import { tinykeys } from "tinykeys";
 import { nodeAround } from "../canvas/elements";
 import { selection } from "../canvas/store";
-import { attempt, useOverlays } from "../state/overlays";
+import { attempt, toast, useOverlays } from "../state/overlays";
 import { isTyping } from "../ui/keys";
 import { type Command, commands } from "./commands";
 import { importFile } from "./opening";
@@ -67,7 +67,9 @@ function listenToDrops(): void {
     const file = event.dataTransfer?.files[0];
     if (!file || event.defaultPrevented) return; // a dialog that holds work has turned it away
     event.preventDefault();
-    receive(file, [nodeAround(event.target)]);
+    const isFolder = event.dataTransfer?.items[0]?.webkitGetAsEntry()?.isDirectory;
+    if (isFolder) toast("A folder cannot be dropped. For a dataset, use “Upload a folder” on its node.", "error");
+    else receive(file, [nodeAround(event.target)]);
   });
 }
 

@@ -16,6 +16,8 @@ import { withFixedSeeds } from "../workflow/seeds";
 import { listWhatIsMissing } from "./mending";
 import { loadAsInput } from "./uploading";
 
+const MODEL = /\.(safetensors|sft|ckpt|pth?|gguf)$/i;
+
 /** Says what the new one lacks. Unsaved work stays behind as a draft. */
 async function switchTo(replace: () => void): Promise<void> {
   if (isAtRisk() && !confirm("The browser cannot keep your unsaved changes. Discard them?")) return;
@@ -69,6 +71,7 @@ export async function chooseTemplate(): Promise<void> {
 export async function importFile(given?: File): Promise<void> {
   const [file] = given ? [given] : await askForFiles({ accept: ".json,image/*" });
   if (!file) return;
+  if (MODEL.test(file.name)) throw new Error(`Put ${file.name} in the models folder, and choose it in a loader.`);
   const isPicture = file.type.startsWith("image/");
   try {
     await show(placed(await api.convert(file)), { name: stem(file.name) });

@@ -53,7 +53,7 @@ export interface Template {
   workflow: WorkflowFile;
 }
 
-export interface Suggestion {
+interface Suggestion {
   title: string;
   template: string;
   offer: Offer;
@@ -79,14 +79,14 @@ export interface JobOutput {
 
 export type Losses = [step: number, loss: number][];
 
-export interface NodeReport {
+interface NodeReport {
   class_type: string;
   status: "cached" | "ran" | "running" | "stopped" | "not_run";
   seconds: number | null;
   losses: Losses;
 }
 
-export interface Progress {
+interface Progress {
   value: number;
   current_node: string | null;
   current_node_class: string | null;

@@ -48,7 +48,7 @@ export interface Note extends Box {
   text: string;
 }
 
-export interface Layout {
+interface Layout {
   nodes: Record<string, Placement>;
   groups: Group[];
   notes: Note[];

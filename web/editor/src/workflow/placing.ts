@@ -15,7 +15,7 @@ import {
   type WorkflowFile,
 } from "./model";
 
-export const MOST_NODES = 2000;
+const MOST_NODES = 2000;
 const FARTHEST = 1e7;
 const GAP = 80;
 
