@@ -262,7 +262,7 @@ test("a job that fails says so, though another workflow is open by then", async 
   await expect(page.getByRole("alert")).toContainText("cannot be negative");
 });
 
-test("a picture goes from the gallery to a loader, and only savers of pictures have a frame", async ({ editor }) => {
+test("a result or a pasted picture goes to a loader, and only savers of pictures have a frame", async ({ editor }) => {
   const { nodes } = plain(73);
   const words = { type: "SaveText", inputs: { text: "hello" } };
   await editor.open({ latentloom: 1, nodes: { ...nodes, words } });
@@ -277,4 +277,14 @@ test("a picture goes from the gallery to a loader, and only savers of pictures h
   await expect(editor.node("1").locator("img")).toHaveJSProperty("naturalWidth", 32);
   await use();
   await expect(editor.dialog.getByRole("option")).toHaveText([/^Load Image #1 › image/, "A new Load Image node"]);
+  await editor.press("Escape");
+
+  await editor.title("1").click();
+  await editor.page.evaluate(async () => {
+    const [canvas, clipboardData] = [new OffscreenCanvas(5, 5), new DataTransfer()];
+    canvas.getContext("2d");
+    clipboardData.items.add(new File([await canvas.convertToBlob()], "pasted.png", { type: "image/png" }));
+    document.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+  });
+  await expect(editor.input("1", "image")).toHaveText("pasted.png");
 });

@@ -137,9 +137,12 @@ test("an artist's hour", async ({ editor, page, server, expectedErrors }) => {
   });
 
   await test.step("sweep, and carry on from a cell", async () => {
+    await editor.input(PROMPT, "text").fill("a castle,// or a fort\nat dusk");
+    await editor.inputCommand(PROMPT, "text", "Read {a|b} and // comments");
     await editor.inputCommand(SAMPLER, "cfg", "Sweep…");
     await page.getByLabel("Values of cfg").fill("2, 6");
     await page.getByLabel("Sweep another input").selectOption({ label: "Positive prompt #3 › text" });
+    await expect(page.getByLabel("Values of text")).toHaveValue("a castle, at dusk");
     await page.getByLabel("Values of text").fill("a fox\na hare");
     await editor.button("Run the sweep").click();
     await expect(editor.dialog.getByRole("link", { name: "Download the grid" })).toBeVisible();

@@ -67,7 +67,7 @@ export function selectionMenu(): Action[][] {
 
 export function inputMenu(node: string, input: Input): Action[][] {
   const target = { node, input: input.name };
-  const { type = "", inputs } = own(current().nodes, node) ?? {};
+  const { type = "", inputs, choices } = own(current().nodes, node) ?? {};
   const given = own(inputs, input.name);
   const name = nameOf(current(), target);
   const isTyped = input.widget && !isLink(given);
@@ -80,7 +80,14 @@ export function inputMenu(node: string, input: Input): Action[][] {
         ? "Reset to default"
         : "Clear";
   return [
-    when(isTyped, { label: "Sweep…", run: () => sweep(target) }),
+    [
+      ...when(isTyped, { label: "Sweep…", run: () => sweep(target) }),
+      ...when(isTyped && input.widget?.kind === "prompt", {
+        label: "Read {a|b} and // comments",
+        isChecked: choices,
+        run: () => edit(({ nodes }) => Object.assign(own(nodes, node) ?? {}, { choices: !choices })),
+      }),
+    ],
     [
       ...when(isTyped, {
         label: name ? `Rename input “${name}”…` : "Make it a named input…",

@@ -10,7 +10,7 @@ import { Form } from "../ui/Form";
 import { IconButton } from "../ui/IconButton";
 import { useLoaded } from "../ui/useLoaded";
 import { asText } from "../workflow/json";
-import { address, isLink, type Target, targetAt } from "../workflow/model";
+import { address, isLink, own, type Target, targetAt } from "../workflow/model";
 import { inputAt, shapeOf, valueAt } from "../workflow/schema";
 import { labelOf, placeOf } from "../workflow/words";
 import { SweepGrid } from "./SweepGrid";
@@ -28,7 +28,13 @@ function firstAxis(target: Target): Axis {
   const kind = inputAt(current(), target)?.widget?.kind;
   if (kind === "seed" && /^\d{1,18}$/.test(text)) return { target, values: `${text}..${BigInt(text) + 3n}` };
   if (kind === "seed" || kind === "int" || kind === "float") return { target, values: text };
-  return { target, values: kind === "flag" ? ["true", "false"] : [text.replaceAll("\n", " ")] };
+  return { target, values: kind === "flag" ? ["true", "false"] : [onOneLine(text, target)] };
+}
+
+/** A comment ends with its line, so it would swallow the lines that are joined to it. */
+function onOneLine(text: string, { node }: Target): string {
+  const hasComments = own(current().nodes, node)?.choices;
+  return text.replace(hasComments ? /(\/\/.*)?\n/g : /\n/g, " ");
 }
 
 export function SweepForm({ first }: { first: Target }) {
