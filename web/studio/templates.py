@@ -84,7 +84,7 @@ def _own_checkpoints(site: Site, templates: Container[str]) -> Iterator[tuple[st
 
 def _templates() -> dict[str, Any]:
     paths = sorted(files("latentloom.workflows").iterdir(), key=lambda path: path.name)
-    return {path.name.removesuffix(".json"): json.loads(path.read_bytes()) for path in paths if path.name.endswith(".json")}
+    return {path.name[:-5]: json.loads(path.read_bytes()) for path in paths if path.name.endswith(".json")}
 
 
 def _loader(template: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-/** Properties of the pure code in src/workflow. These need no browser. */
+/** Properties of the code that needs no browser. */
 
 import { expect, test } from "@playwright/test";
 import fc from "fast-check";
 import { produce } from "immer";
+import type { Job } from "../src/server/replies";
+import { remember, useJobs } from "../src/state/jobs";
 import { arrange } from "../src/workflow/arrange";
 import { extract, insert, remove } from "../src/workflow/edits";
 import { reweighted } from "../src/workflow/emphasis";
@@ -222,6 +224,20 @@ test("lowering a weight undoes raising it", () => {
       const raised = reweighted({ text, start, end }, 0.05);
       if (start < end) expect(raised.text).toContain(`(${text.slice(start, end)}:1.05)`);
       expect(reweighted(raised, -0.05).text).toBe(text);
+    }),
+  );
+});
+
+test("jobs that end within one millisecond are still listed newest first", () => {
+  const jobs = [1, 2, 3].map(
+    (it) =>
+      ({ id: `${it}`, started_at: `2025-01-01T00:00:0${it}Z`, completed_at: `2025-01-01T00:00:09.00000${it}Z` }) as Job,
+  );
+  fc.assert(
+    fc.property(fc.shuffledSubarray(jobs, { minLength: jobs.length }), (arrivals) => {
+      useJobs.setState({ finished: [] });
+      remember(arrivals);
+      expect(useJobs.getState().finished).toEqual(jobs.toReversed());
     }),
   );
 });

@@ -36,8 +36,10 @@ export const useResults = create<{ latest?: Job; latestWithFiles?: Job }>(() => 
 
 function merged(jobs: Job[]): Job[] {
   const ended = jobs.filter((job) => job.started_at && job.completed_at);
-  const time = (job: Job) => Date.parse(job.completed_at ?? "");
-  return [...new Map(ended.map((job) => [job.id, job])).values()].sort((a, b) => time(b) - time(a));
+  const gap = (a: string | null, b: string | null) => Date.parse(b ?? "") - Date.parse(a ?? "");
+  // Two can end within one millisecond, which is all that a Date holds.
+  const newestFirst = (a: Job, b: Job) => gap(a.completed_at, b.completed_at) || gap(a.started_at, b.started_at);
+  return [...new Map(ended.map((job) => [job.id, job])).values()].sort(newestFirst);
 }
 
 export function remember(jobs: Job[]): void {
