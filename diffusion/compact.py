@@ -18,14 +18,14 @@ class CompactLinear(nn.Module):
 
     def __init__(self, weight: Stored, bias: Tensor | None, factors: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
         super().__init__()
-        self.data, self.blocks = nn.Buffer(weight.data), weight.blocks
+        self.data, self.coding = nn.Buffer(weight.data), weight.coding
         self.scale = None if weight.scale is None else nn.Buffer(weight.scale)
         self.bias = None if bias is None else nn.Buffer(bias)
         self.up = nn.Buffer(torch.cat([up for up, _ in factors], 1)) if factors else None
         self.down = nn.Buffer(torch.cat([down for _, down in factors])) if factors else None
 
     def forward(self, x: Tensor) -> Tensor:
-        result = _product(x, Stored(self.data, self.scale, self.blocks), self.bias)
+        result = _product(x, Stored(self.data, self.scale, self.coding), self.bias)
         if self.up is not None and self.down is not None:
             result += x @ self.down.T.to(x.dtype) @ self.up.T.to(x.dtype)
         return result

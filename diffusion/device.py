@@ -31,8 +31,8 @@ class Device:
         if kind == "clip":
             return torch.float32
         if kind in ("vae", "transformer", "language") and self.precision == torch.float16:
-            has_bf16 = self.target.type == "cuda" and torch.cuda.get_device_capability(self.target)[0] >= 8
-            return torch.bfloat16 if has_bf16 else torch.float32
+            is_recent = self.target.type == "cuda" and torch.cuda.get_device_properties(self.target).major >= 8
+            return torch.bfloat16 if is_recent or self.target.type == "mps" else torch.float32
         return self.precision
 
     def place(self, values: Array | Tensor, kind: str = "unet") -> Tensor:
@@ -75,7 +75,7 @@ class Device:
 
     def fingerprint(self) -> str:
         if self.target.type == "cuda":
-            hardware = torch.cuda.get_device_name(self.target)
+            hardware = torch.cuda.get_device_properties(self.target).name
             if is_tuned_gpu(self.target):
                 hardware += ", tuned" + " with Triton" * has_triton(self.target)
         else:  # the number of threads decides the order of sums, and so the last bits
@@ -110,13 +110,20 @@ def has_triton(target: torch.device) -> bool:
 
 
 def choose(device: str, precision: str) -> Device:
-    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # The count includes cards whose driver is too old for this torch.
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count()) if torch.cuda.is_available()]
     available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     name = available[0] if device == "auto" else re.sub(r"^cuda$", "cuda:0", device)
     if name not in available:
         raise ValueError(f"there is no device {device}; this machine has {', '.join(available)}")
-    if precision == "auto":
-        precision = "fp16" if name != "cpu" else "bf16" if cpu_has_bfloat16() else "fp32"
+    precision = _fastest_precision(name) if precision == "auto" else precision
     if name.startswith("cuda") and precision == "fp32":
         torch.backends.cudnn.allow_tf32 = False  # on by default, with only 10 bits of mantissa
     return Device(torch.device(name), DTYPES[precision])
+
+
+def _fastest_precision(device: str) -> str:
+    if device == "cpu":
+        return "bf16" if cpu_has_bfloat16() else "fp32"
+    gives_nan_in_half = device != "mps" and "GTX 16" in torch.cuda.get_device_properties(device).name
+    return "fp32" if gives_nan_in_half else "fp16"

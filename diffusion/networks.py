@@ -12,7 +12,7 @@ from latentloom.diffusion.compact import CompactLinear
 from latentloom.diffusion.header import read_entries
 from latentloom.diffusion.layouts import Layout, layout_of
 from latentloom.diffusion.modules import build
-from latentloom.diffusion.patches import lora, merge
+from latentloom.diffusion.patches import lora, lora_layers, merge
 from latentloom.diffusion.stored import Stored
 from latentloom.diffusion.values import Lora, Network
 from latentloom.diffusion.weights import StoredReader, reading, reading_stored
@@ -42,7 +42,7 @@ class Weights:
         weight = self._stored(name)
         if self.network.storage and not weight.is_quantised:
             narrow = getattr(torch, self.network.storage)
-            weight = Stored(weight.value().clamp(torch.finfo(narrow).min, torch.finfo(narrow).max).to(narrow))
+            weight = Stored.of(weight.value().clamp(torch.finfo(narrow).min, torch.finfo(narrow).max).to(narrow))
         loras = (patch for patch in self.patches if isinstance(patch, lora.Applying))
         factors = [(up.to(dtype), down.to(dtype)) for patch in loras for up, down in patch.factors(name)]
         return CompactLinear(weight, bias, factors)
@@ -67,10 +67,10 @@ def weights_of(network: Network, device: torch.device | str = "cpu") -> Iterator
 
 
 def patched_names(network: Network) -> set[str]:
-    layout = layout_of(network)
-    if not all(isinstance(patch, Lora) for patch in network.patches):
+    layout, loras = layout_of(network), [patch for patch in network.patches if isinstance(patch, Lora)]
+    if len(loras) < len(network.patches):
         return set(layout.shapes)
-    return {name for patch in network.patches if isinstance(patch, Lora) for name in lora.targets(patch, layout)}
+    return {name for patch in loras for name in lora_layers.targets(patch, layout)}
 
 
 def compact_layers(network: Network, dtype: torch.dtype) -> list[str]:
@@ -105,7 +105,7 @@ def _compact_widths(network: Network, dtype: torch.dtype) -> dict[str, float]:
 def _is_low_rank(network: Network, name: str) -> bool:
     """Whether all that the patches do to this weight, if anything, is to add products of two factors."""
     layout = layout_of(network)
-    return all(isinstance(patch, Lora) and lora.is_low_rank(patch, layout, name) for patch in network.patches)
+    return all(isinstance(patch, Lora) and lora_layers.is_low_rank(patch, layout, name) for patch in network.patches)
 
 
 def fill(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from latentloom.diffusion.families import encoders_of
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.patches import lora
+from latentloom.diffusion.patches.lora_layers import UNET_PREFIXES, matches, text_prefixes
 from latentloom.diffusion.values import Clip, Lora, Merge, Model, ModelError, Network, WeightsFile
 
 Shares = Mapping[str, tuple[float, float]]  # own and theirs, by the start of a weight's LDM name
@@ -13,11 +14,11 @@ Shares = Mapping[str, tuple[float, float]]  # own and theirs, by the start of a 
 
 def with_lora(model: Model, clip: Clip, file: WeightsFile, on_model: float, on_clip: float) -> tuple[Model, Clip]:
     encoders = encoders_of(clip) if clip.networks else []
-    uses = [(model.network, Lora(file, on_model, lora.UNET_PREFIXES))]
-    uses += [(net, Lora(file, on_clip, one.lora_prefixes)) for one, net in encoders]
+    uses = [(model.network, Lora(file, on_model, UNET_PREFIXES))]
+    uses += [(net, Lora(file, on_clip, text_prefixes(one))) for one, net in encoders]
     lora.check(file, [(patch, layout_of(net)) for net, patch in uses], model.label, not (clip.networks and on_clip))
     # A network that it leaves alone keeps its description, and so its place in memory and its cached results.
-    unet, *texts = (net.patched(p) if p.strength and lora.matches(p, layout_of(net)) else net for net, p in uses)
+    unet, *texts = (net.patched(p) if p.strength and matches(p, layout_of(net)) else net for net, p in uses)
     return replace(model, network=unet), replace(clip, networks=tuple(texts))
 
 

@@ -90,7 +90,7 @@ class Residency:
     def _load(self, network: Network, streamed: tuple[str, ...]) -> nn.Module:
         target, dtype = self.device.target, self.device.dtype(network.kind)
         module = tuning.prepare(networks.load(network, dtype, target, streamed), target, dtype)
-        streaming.attach(module, network, streamed, dtype, from_file=target.type == "cpu")
+        streaming.attach(module, network, streamed, dtype, from_file=target.type != "cuda")
         return module
 
     def _refresh(self, module: nn.Module, old: Network, new: Network) -> None:
@@ -106,8 +106,8 @@ class Residency:
     def _shrink_to(self, size: int) -> None:
         while self._loaded and self.used > size:
             self._loaded.popitem(last=False)
-            if self.device.target.type == "cuda":
-                torch.cuda.empty_cache()
+            if self.device.target.type != "cpu":
+                getattr(torch, self.device.target.type).empty_cache()
 
 
 def _size(module: nn.Module) -> int:

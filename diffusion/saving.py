@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
 from latentloom.diffusion.checkpoint import UNET_PREFIX, VAE_PREFIX
@@ -14,7 +13,7 @@ from latentloom.diffusion.key_names import Rows
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.networks import weights_of
 from latentloom.diffusion.values import Clip, Model, ModelError, Network, Training, Vae, WeightsFile
-from latentloom.diffusion.weights import read_tensors
+from latentloom.diffusion.weights import read_tensors, write_tensors
 
 
 def save(model: Model, clip: Clip, vae: Vae | None, path: Path, metadata: Mapping[str, str]) -> None:
@@ -27,26 +26,20 @@ def save(model: Model, clip: Clip, vae: Vae | None, path: Path, metadata: Mappin
         raise ModelError(f"{model.label} cannot be saved with an {clip.family} text encoder")
     if clip.words:
         raise ModelError(f"a checkpoint cannot hold the learnt word {clip.words[0][0]!r}; save it with SaveWeights")
-    tensors = _stored(model.network, UNET_PREFIX, "ldm") | (_vae_tensors(vae, VAE_PREFIX) if vae else {})
+    tensors = _stored(model.network, UNET_PREFIX, "ldm") | (_stored(vae.required(), VAE_PREFIX, "ldm") if vae else {})
     for network, encoder in zip(clip.networks, FAMILIES[clip.family].text_encoders, strict=True):
         if '"layers_cut": 1' in network.config:
             raise ModelError("the text encoder of an SD 2.x diffusers folder lacks a layer that single files must have")
         tensors |= _stored(network, encoder.prefixes[0], encoder.naming)
-    save_file(tensors | _markers(model.training), path, dict(metadata))
+    write_tensors(tensors | _markers(model.training), path, metadata)
 
 
 def save_vae(vae: Vae, path: Path, metadata: Mapping[str, str]) -> None:
-    save_file(_vae_tensors(vae, ""), path, dict(metadata))
+    write_tensors(_stored(vae.required(), "", "ldm"), path, metadata)
 
 
 def save_copy(file: WeightsFile, path: Path, metadata: Mapping[str, str]) -> None:
-    save_file(read_tensors(file, read_shapes(file)), path, dict(metadata))
-
-
-def _vae_tensors(vae: Vae, prefix: str) -> dict[str, Tensor]:
-    if vae.network is None:
-        raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
-    return _stored(vae.network, prefix, "ldm")
+    write_tensors(read_tensors(file, read_shapes(file)), path, metadata)
 
 
 def _stored(network: Network, prefix: str, naming: str) -> dict[str, Tensor]:

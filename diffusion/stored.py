@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import torch
@@ -14,11 +15,20 @@ from latentloom.diffusion.key_names import Rows
 class Stored:
     data: Tensor
     scale: Tensor | None = None  # one for each row
-    blocks: int | None = None  # GGUF's number for their type; then `data` is the bytes of each row
+    # A type of fp8, or GGUF's number for a type of blocks. Then `data` is the bytes of each row.
+    coding: torch.dtype | int | None = None
+
+    @classmethod
+    def of(cls, data: Tensor, scale: Tensor | None = None) -> Self:
+        """In types that every device can hold: Apple's GPUs have neither fp8 nor float64."""
+        scale = None if scale is None else scale.float()
+        if data.is_floating_point() and data.itemsize == 1:
+            return cls(data.view(torch.uint8), scale, data.dtype)
+        return cls(data.float() if data.dtype == torch.float64 else data, scale)
 
     @property
     def is_quantised(self) -> bool:
-        return self.blocks is not None or (self.data.is_floating_point() and self.data.itemsize == 1)
+        return self.coding is not None
 
     def part(self, rows: Rows) -> Self:
         return replace(self, data=taken(self.data, rows), scale=None if self.scale is None else taken(self.scale, rows))
@@ -36,11 +46,10 @@ class Stored:
         return self.expanded(torch.float32) if self.is_quantised or self.scale is not None else self.data
 
     def expanded(self, dtype: torch.dtype) -> Tensor:
-        if self.blocks is not None:
-            return _from_blocks(self.data, self.blocks).to(dtype)
-        if self.scale is None:
-            return _widened(self.data, dtype)
-        return _widened(self.data, dtype) * self.scale.to(dtype).view(-1, *[1] * (self.data.ndim - 1))
+        if isinstance(self.coding, int):
+            return _from_blocks(self.data, self.coding).to(dtype)
+        values = self.data.to(dtype) if self.coding is None else _from_fp8(self.data, self.coding, dtype)
+        return values if self.scale is None else values * self.scale.to(dtype).view(-1, *[1] * (values.ndim - 1))
 
 
 def taken(tensor: Tensor, rows: Rows) -> Tensor:
@@ -48,12 +57,16 @@ def taken(tensor: Tensor, rows: Rows) -> Tensor:
     return torch.cat([tensor[start:stop] for start, stop in rows]) if rows else tensor
 
 
-def _widened(data: Tensor, dtype: torch.dtype) -> Tensor:
-    if data.itemsize > 1 or not data.is_cpu:
-        return data.to(dtype)
+def _from_fp8(data: Tensor, fp8: torch.dtype, dtype: torch.dtype) -> Tensor:
+    if data.is_cuda:
+        return data.view(fp8).to(dtype)
     # A CPU converts fp8 one number at a time. Looking them up takes a third as long.
-    table = torch.arange(256, dtype=torch.uint8).view(data.dtype).to(dtype)
-    return table.index_select(0, data.view(torch.uint8).flatten().int()).view(data.shape)
+    return _fp8_values(fp8, dtype, data.device).index_select(0, data.flatten().int()).view(data.shape)
+
+
+@cache
+def _fp8_values(fp8: torch.dtype, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.arange(256, dtype=torch.uint8).view(fp8).to(dtype).to(device)
 
 
 def _from_blocks(data: Tensor, blocks: int) -> Tensor:

@@ -14,6 +14,7 @@ from latentloom.diffusion.device import cpu_has_bfloat16, has_triton, is_tuned_g
 from latentloom.diffusion.fused import autoencoder, unet
 from latentloom.diffusion.fused.blocks import Fused
 from latentloom.diffusion.fused.kernels import Kernels
+from latentloom.diffusion.mps import MpsKernels
 
 Swap = Callable[[nn.Module], nn.Module | None]
 
@@ -58,6 +59,8 @@ def kernels_for(target: torch.device, dtype: torch.dtype) -> Kernels:
         return TritonKernels(target)
     if is_tuned_gpu(target):
         return CudaKernels(target)
+    if target.type == "mps":
+        return MpsKernels()
     # With AMX, torch's own attention kernel uses the matrix units.
     return BlockedKernels() if _packs(target, dtype) and not torch.cpu.get_capabilities().get("amx_bf16") else Kernels()
 

@@ -23,7 +23,7 @@ LARGEST_AUTOMATIC_TILE = 1024
 @torch.inference_mode()
 def encode(residency: Residency, vae: Vae, pixels: Array, on_progress: OnProgress) -> Latent:
     """The mode of the posterior. Sides are cropped evenly to a multiple of 8, or for FLUX.2 of 16."""
-    module, (_, height, width, _) = _module(residency, vae), pixels.shape
+    module, (_, height, width, _) = residency.module(vae.required()), pixels.shape
     if min(height, width) < (factor := factor_of(_channels(module))):
         raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
     cropped = pixels[:, *multiple_of(factor, height, width), :3].transpose(0, 3, 1, 2)
@@ -36,7 +36,7 @@ def decode(
     residency: Residency, vae: Vae, latent: Latent, on_progress: OnProgress, tiles: tuple[int, int] | None = None
 ) -> Array:
     """`tiles` is their side and overlap in pixels. Without it, only a picture too large for the memory is tiled."""
-    module, (_, channels, height, width) = _module(residency, vae), latent.samples.shape
+    module, (_, channels, height, width) = residency.module(vae.required()), latent.samples.shape
     if channels != _channels(module):
         raise ModelError(f"the latent has {channels} channels, but the VAE takes {_channels(module)}")
     factor = factor_of(channels)
@@ -81,12 +81,6 @@ def _tile(residency: Residency, height: int, width: int) -> int:
     if height * width <= pixels:
         return max(height, width)
     return max(64, min(LARGEST_AUTOMATIC_TILE, math.isqrt(int(pixels)) // 64 * 64))
-
-
-def _module(residency: Residency, vae: Vae) -> Any:
-    if vae.network is None:
-        raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
-    return residency.module(vae.network)
 
 
 def _on_device(residency: Residency, apply: Callable[[Tensor], Tensor], factor: int = 1) -> Callable[[Array], Array]:

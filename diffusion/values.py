@@ -123,6 +123,11 @@ class Clip:
 class Vae:
     network: Network | None
 
+    def required(self) -> Network:
+        if self.network is None:
+            raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
+        return self.network
+
 
 @dataclass(frozen=True)
 class ControlNet:

@@ -1,13 +1,15 @@
-"""Reading tensors from a weights file."""
+"""Reading tensors from a weights file, and writing one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import Tensor
 
 from latentloom.diffusion.header import format_of, read_entries
@@ -36,7 +38,7 @@ def reading_stored(file: WeightsFile) -> Iterator[StoredReader]:
         match format_of(file.path):
             case "pickle":
                 mapped = load_tensors(file.path)
-                yield lambda key, rows: Stored(taken(mapped[key], rows) if rows else mapped[key].clone())
+                yield lambda key, rows: Stored.of(taken(mapped[key], rows) if rows else mapped[key].clone())
             case "gguf":
                 yield partial(_from_gguf, file)
             case _:
@@ -49,6 +51,14 @@ def read_tensors(file: WeightsFile, keys: Iterable[str]) -> dict[str, Tensor]:
         return {key: read(key) for key in keys}
 
 
+def write_tensors(tensors: Mapping[str, Tensor], path: Path, metadata: Mapping[str, str] | None = None) -> None:
+    """With the permissions of any new file. safetensors would let only its owner read it."""
+    path.touch()
+    mode = path.stat().st_mode
+    save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, path, dict(metadata) if metadata else None)
+    path.chmod(mode)
+
+
 def _safetensors_reader(file: WeightsFile, stack: ExitStack) -> StoredReader:
     entries, opened = (
         read_entries(file),
@@ -58,11 +68,8 @@ def _safetensors_reader(file: WeightsFile, stack: ExitStack) -> StoredReader:
     def read(key: str, rows: Rows) -> Stored:
         entry = entries[key]
         shard = opened(entry.path)
-        # Of a tensor that stacks several layers, only the rows of one are read.
-        data = shard.get_slice(key)[slice(*rows[0])] if len(rows) == 1 else taken(shard.get_tensor(key), rows)
-        if not entry.scale:
-            return Stored(data)
-        return Stored(data, taken(shard.get_tensor(entry.scale).flatten().expand(entry.shape[0]).contiguous(), rows))
+        scale = shard.get_tensor(entry.scale).flatten().expand(entry.shape[0]).contiguous() if entry.scale else None
+        return Stored.of(shard.get_tensor(key), scale).part(rows)
 
     return read
 
@@ -75,8 +82,8 @@ def _from_gguf(file: WeightsFile, key: str, rows: Rows) -> Stored:
     shape, kind, offset, size = listing(file)[key]
     data = torch.from_numpy(np.fromfile(file.path, np.uint8, size, offset=offset))
     if kind.name in PLAIN_GGUF_TYPES:
-        return Stored(data.view(PLAIN_GGUF_TYPES[kind.name]).view(shape)).part(rows)
-    stored = Stored(data, blocks=int(kind))
+        return Stored.of(data.view(PLAIN_GGUF_TYPES[kind.name]).view(shape)).part(rows)
+    stored = Stored(data, coding=int(kind))
     if shape[-1] % GGML_QUANT_SIZES[kind][0]:  # its blocks run across rows
         return Stored(stored.value().view(shape)).part(rows)
     return replace(stored, data=data.view(*shape[:-1], -1)).part(rows)

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from latentloom import LatentloomError, Session
-from latentloom.diffusion import checkpoint, networks, patching, streaming, text_files, vae
+from latentloom.diffusion import checkpoint, networks, patching, streaming, text_files, tuning, vae
 from latentloom.diffusion.compact import StreamedLinear
 from latentloom.diffusion.device import choose
 from latentloom.diffusion.families import FAMILIES
@@ -28,7 +28,7 @@ from latentloom.diffusion.latent_space import area
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.stored import Stored, taken
 from latentloom.diffusion.values import Clip, Latent, WeightsFile
-from latentloom.nodes.catalogue import _diffusers_files
+from latentloom.nodes.hub import _diffusers_files
 
 Type = gguf.GGMLQuantizationType
 CPU = choose("cpu", "fp32")
@@ -88,6 +88,18 @@ def test_fp8_gives_what_its_values_give(flow, files, name, scale):
     assert relative_error(latent(flow, on(name, "narrow")), latent(flow, on(name, "wide"))) < 1e-5
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without oneDNN")
+@pytest.mark.parametrize("name", ["sd35", "klein"])
+def test_the_layers_of_a_bfloat16_cpu_give_in_float32_what_plain_ones_give(
+    flow, flow_models, tmp_path, monkeypatch, name
+):
+    expected = latent(flow, on(name, name))
+    monkeypatch.setattr(tuning, "_packs", lambda target, dtype: True)
+    monkeypatch.setattr(networks, "compact_layers", lambda network, dtype: [])
+    packing = Session(models=flow_models, data=tmp_path / "packing", device="cpu", precision="fp32")
+    assert 0 < relative_error(latent(packing, on(name, name)), expected) < 1e-4
+
+
 def test_weight_dtype_keeps_a_byte_for_each_number(flow):
     assert 1e-3 < relative_error(*(latent(flow, on("z", "z", weight_dtype=t)) for t in ("fp8_e5m2", "default"))) < 0.3
     loader, path = flow.registry["UNETLoader"].function, flow.settings.models / "diffusion_models/z.safetensors"
@@ -109,7 +121,7 @@ def test_gguf_gives_what_its_values_give_with_a_lora_beside_it(flow, flow_models
 @pytest.mark.parametrize("kind", [Type.Q2_K, Type.Q3_K, Type.Q4_K, Type.Q5_K, Type.Q6_K, Type.Q5_0, Type.IQ2_XXS])
 def test_blocks_are_read_as_the_gguf_library_reads_them(kind):
     data = np.random.default_rng(0).integers(0, 60, (4, 2 * gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
-    got = Stored(torch.tensor(data), blocks=int(kind)).part(((1, 3),)).value()
+    got = Stored(torch.tensor(data), coding=int(kind)).part(((1, 3),)).value()
     assert relative_error(got, gguf.dequantize(data, kind)[1:3]) < 1e-6
 
 

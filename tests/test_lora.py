@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from latentloom import Cancelled, LatentloomError, Session
 from latentloom.diffusion import checkpoint, networks, patching
-from latentloom.diffusion.values import WeightsFile
+from latentloom.diffusion.values import Clip, WeightsFile
 from latentloom.engine.events import NodeFinished, Progress
 
 LORA = ROOT / "workflows" / "lora.json"
@@ -60,6 +60,27 @@ def test_every_trainers_key_names(patched, up, down):
         },
     )
     assert relative_error(after, before + 0.5 * a @ b) < 1e-6
+
+
+def test_a_lora_that_comfyui_extracted_reaches_the_text_encoder(toolbox, tmp_path):
+    layer, up, down = "encoder.layers.0.self_attn.q_proj", torch.randn(64, 4), torch.randn(4, 64)
+    stem = f"text_encoders.clip_l.transformer.text_model.{layer}"
+    save_file({f"{stem}.lora_up.weight": up, f"{stem}.lora_down.weight": down}, path := tmp_path / "a.safetensors")
+    model, clip, _ = checkpoint.describe(toolbox / "checkpoints" / "tiny.safetensors")
+    _, changed = patching.with_lora(model, clip, WeightsFile.at(path), 1, 1)
+    with networks.weights_of(clip.networks[0]) as before, networks.weights_of(changed.networks[0]) as after:
+        assert relative_error(after(f"{layer}.weight"), before(f"{layer}.weight") + up @ down) < 1e-6
+
+
+@pytest.mark.parametrize(("theirs", "ours", "rows"), [("qkv_lora1", "to_v", 768), ("proj_lora2", "to_add_out", 256)])
+def test_xlabs_key_names(flow_models, tmp_path, theirs, ours, rows):
+    stem, name = f"double_blocks.1.processor.{theirs}", f"transformer_blocks.1.attn.{ours}.weight"
+    up, down = torch.randn(rows, 4), torch.randn(4, 256)
+    save_file({f"{stem}.up.weight": up, f"{stem}.down.weight": down}, path := tmp_path / "a.safetensors")
+    model = checkpoint.describe_denoiser(flow_models / "diffusion_models/dev.safetensors")
+    changed, _ = patching.with_lora(model, Clip(model.family, ()), WeightsFile.at(path), 1, 0)
+    with networks.weights_of(model.network) as before, networks.weights_of(changed.network) as after:
+        assert relative_error(after(name), before(name) + up[-256:] @ down) < 1e-6
 
 
 def test_every_kind_of_patch_is_its_formula(patched):

@@ -205,10 +205,10 @@ def test_a_saved_checkpoint_holds_the_weights_that_were_loaded(studio, toolbox, 
         keep=("CheckpointSave", parts),
     )
     studio.run(workflow)
-    saved, original = (
-        load_file(path)
-        for path in (*studio.settings.output.glob("checkpoints/*"), toolbox / "checkpoints" / f"{name}.safetensors")
-    )
+    (path,) = studio.settings.output.glob("checkpoints/*")
+    saved, original = load_file(path), load_file(toolbox / "checkpoints" / f"{name}.safetensors")
+    (plain := path.with_name("plain")).touch()
+    assert path.stat().st_mode == plain.stat().st_mode
     assert all(
         "logit_scale" in key or "text_projection" in key or "position_ids" in key
         for key in original.keys() - saved.keys()

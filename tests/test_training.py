@@ -20,6 +20,7 @@ from latentloom import Cancelled, LatentloomError, Session
 from latentloom.diffusion import checkpoint
 from latentloom.diffusion.training import denoising, modules, optimizers
 from latentloom.diffusion.training.batches import Buckets
+from latentloom.diffusion.training.values import TrainingPlan
 from latentloom.engine.events import NodeFinished, NodeStarted, Progress
 from latentloom.engine.outputs import path_of
 from latentloom.nodes import dataset_files
@@ -301,6 +302,23 @@ def test_muon_evens_out_singular_values(rows, extra):
     for one in (matrix, matrix.T):
         values = torch.linalg.svdvals(optimizers.orthogonalised(one))
         assert values.min() > 0.6 and values.max() < 1.3
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_no_step_is_taken_after_an_overflow(monkeypatch, optimizer):
+    step, weight = torch._fused_adamw_, torch.ones(16, 16, requires_grad=True)
+    # As on MPS in torch 2.11, the kernel takes no notice of the overflow.
+    monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, found_inf, **options: step(*args, **options))
+    descent, scaler = (
+        optimizers.optimizer_for({"w": weight}, TrainingPlan(1, optimizer=optimizer)),
+        torch.GradScaler("cpu"),
+    )
+    for factor, is_changed in ((torch.inf, False), (1, True)):
+        descent.zero_grad()
+        scaler.scale(weight.sum() * factor).backward()
+        scaler.step(descent)
+        scaler.update()
+        assert weight.isfinite().all() and (weight != 1).all() == is_changed
 
 
 def test_every_picture_is_drawn_equally_often():

@@ -1,121 +1,40 @@
-"""LoRA and its relatives: LoCon, LoHa, LoKr and DoRA, as kohya, LyCORIS, PEFT and diffusers save them."""
+"""The arithmetic of LoRA and its relatives: LoCon, LoHa, LoKr and DoRA."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from latentloom.diffusion.families import FAMILIES
-from latentloom.diffusion.header import read_shapes, wrong_kind
+from latentloom.diffusion.header import complete, read_shapes
 from latentloom.diffusion.key_names import Source
 from latentloom.diffusion.layouts import Layout
+from latentloom.diffusion.patches.lora_layers import family_for, is_usual, layers_in, matches, targets
 from latentloom.diffusion.stored import taken
 from latentloom.diffusion.values import Lora, ModelError, WeightsFile
 from latentloom.diffusion.weights import Reader
-
-Parts = Mapping[str, str]  # the file's key for each part of one layer's patch
-
-UNET_PREFIXES = (
-    *("lora_unet", "lycoris", "unet", "diffusion_model", "base_model_model", "unet_base_model_model", ""),
-    *("transformer", "lora_transformer", "transformer_base_model_model"),
-)
-USUAL_PARTS = {"up", "down", "alpha"}
-# A part of a layer's name that gives its family away, most telling first.
-TRANSFORMERS = {
-    "FLUX.2": "stream_modulation|to_qkv_mlp_proj|ff_linear_in",
-    "FLUX": "double_blocks|single_(transformer_)?blocks",
-    "SD3": "joint_blocks|transformer_transformer_blocks",
-    "Z-Image": r"layers_\d+_(attention|feed_forward|adaLN)",
-}
-KEY = re.compile(
-    r"(?P<layer>.+?)[._](?:lora(?:_linear_layer)?[._](?P<factor>up|down|mid|A|B)|lora_(?P<magnitude>magnitude)_vector"
-    r"|(?P<other>alpha|dora_scale|diff|diff_b|(?:hada|lokr)_[wt][12](?:_[ab])?))(?:\.default)?(?:\.weight)?"
-)
-BUNDLED_EMBEDDING = "bundle_emb."  # usable only as a file of its own in embeddings/
-
-
-@lru_cache(maxsize=32)
-def layers_in(file: WeightsFile) -> dict[str, Parts]:
-    """By the layer's name with underscores for dots, which is the one spelling that every trainer's comes to."""
-    layers: dict[str, dict[str, str]] = {}
-    strays = []
-    for key in read_shapes(file):
-        if match := KEY.fullmatch(key):
-            part = match["factor"] or match["magnitude"] or match["other"]
-            dotted = re.sub(r"(attn[12][._]to_out)$", r"\1.0", match["layer"].replace(".processor", ""))
-            layers.setdefault(dotted.replace(".", "_"), {})[{"A": "down", "B": "up"}.get(part, part)] = key
-        elif not key.startswith(BUNDLED_EMBEDDING):
-            strays.append(key)
-    if not layers:
-        raise wrong_kind(file, "a LoRA")
-    if strays:
-        raise ModelError(f"{file.path.name} holds weights of a kind that cannot be applied, such as {strays[0]}")
-    return dict(layers)
-
-
-class Target(NamedTuple):
-    parts: Parts
-    source: Source  # the parameter's place in the layer that the parts are for, which may stack several
-
-
-@lru_cache(maxsize=32)
-def matches(patch: Lora, layout: Layout) -> list[tuple[str, str, Source]]:
-    """The file's name for each layer that it has for this network, the module's, and its place in the former."""
-    layers = layers_in(patch.file)
-    found: dict[tuple[str, str], Source] = {}
-    for name in layout.shapes:
-        if name.endswith(".weight"):
-            for source in (Source(name), layout.originals[name]):
-                stem = source.key.rpartition(".")[0].replace(".", "_")
-                keys = (f"{prefix}_{stem}" if prefix else stem for prefix in patch.prefixes)
-                found |= {(key, name.removesuffix(".weight")): source for key in keys if key in layers}
-    return [(*names, source) for names, source in found.items()]
-
-
-@lru_cache(maxsize=32)
-def targets(patch: Lora, layout: Layout) -> dict[str, list[Target]]:
-    """What changes each parameter."""
-    layers = layers_in(patch.file)
-    found: dict[str, list[Target]] = {}
-    for key, name, source in matches(patch, layout):
-        if parts := {part: stored for part, stored in layers[key].items() if part != "diff_b"}:
-            found.setdefault(f"{name}.weight", []).append(Target(parts, source))
-        if "diff_b" in layers[key]:
-            found.setdefault(f"{name}.bias", []).append(Target({"diff": layers[key]["diff_b"]}, source))
-    return found
-
-
-def is_low_rank(patch: Lora, layout: Layout, name: str) -> bool:
-    return all(_is_usual(target.parts) for target in targets(patch, layout).get(name, ()))
-
-
-def _is_usual(parts: Mapping[str, object]) -> bool:
-    return parts.keys() | {"alpha"} == USUAL_PARTS
 
 
 def check(file: WeightsFile, uses: Iterable[tuple[Lora, Layout]], model: str, skips_text: bool) -> None:
     """Raise unless each of the file's layers has a place of its shape. No weight is read."""
     shapes, layers = read_shapes(file), layers_in(file)
     unplaced = {key for key in layers if not (skips_text and key.startswith(("lora_te", "text_encoder")))}
-    for patch, layout in uses:
-        for key, name, source in matches(patch, layout):
-            parts = {part: torch.empty(shapes[stored], device="meta") for part, stored in layers[key].items()}
-            if _fits(parts, torch.Size(source.whole(layout.shapes[f"{name}.weight"]))):
-                unplaced.discard(key)
-    if unplaced:
-        fault = f"{len(unplaced)} of its {len(layers)} layers do not fit {model}, such as {min(unplaced)}"
-        raise ModelError(f"{file.path.name} is a LoRA for {_family(file)}: {fault}")
+    with complete(file):
+        for patch, layout in uses:
+            for key, name, source in matches(patch, layout):
+                parts = {part: torch.empty(shapes[stored], device="meta") for part, stored in layers[key].items()}
+                if _fits(parts, torch.Size(source.whole(layout.shapes[f"{name}.weight"]))):
+                    unplaced.discard(key)
+        if unplaced:
+            fault = f"{len(unplaced)} of its {len(layers)} layers do not fit {model}, such as {min(unplaced)}"
+            raise ModelError(f"{file.path.name} is a LoRA for {family_for(file)}: {fault}")
 
 
 def _fits(parts: Mapping[str, Tensor], shape: torch.Size) -> bool:
     if parts.keys() == {"diff_b"}:
         return parts["diff_b"].shape == shape[:1]
-    if _is_usual(parts):  # the usual kind, without torch
+    if is_usual(parts):  # the usual kind, without torch
         up, down = parts["up"].shape, parts["down"].shape
         return (up[0], math.prod(up[1:]), math.prod(down[1:])) == (shape[0], down[0], math.prod(shape[1:]))
     try:
@@ -123,18 +42,6 @@ def _fits(parts: Mapping[str, Tensor], shape: torch.Size) -> bool:
     except (KeyError, RuntimeError):
         return False
     return len(change) == shape[0] and change.numel() == shape.numel()
-
-
-def _family(file: WeightsFile) -> str:
-    shapes, layers = read_shapes(file), layers_in(file)
-    readers = [parts for key, parts in layers.items() if key.endswith("attn2_to_k")]
-    widths = {shapes[parts[part]][1] for parts in readers for part in ("down", "hada_w1_b") if part in parts}
-    names = "\n".join(layers)
-    if family := next((family for family, marks in TRANSFORMERS.items() if re.search(marks, names)), None):
-        return family
-    if any(key.startswith(("lora_te2", "text_encoder_2")) or "transformer_blocks_1_" in key for key in layers):
-        widths = widths or {FAMILIES["SDXL"].context_width}
-    return next((family.name for family in FAMILIES.values() if family.context_width in widths), "another model")
 
 
 @dataclass(frozen=True)
@@ -146,9 +53,9 @@ class Applying:
     def __call__(self, name: str, weight: Tensor) -> Tensor:
         for parts, source in self._parts(name):
             weight = weight.float().contiguous()
-            if _is_usual(parts):  # in place and in one pass
-                up, scale = taken(parts["up"], source.rows), self.patch.strength * _scale(parts, len(parts["down"]))
-                weight.view(len(weight), -1).addmm_(up.flatten(1), parts["down"].flatten(1), alpha=scale)
+            if is_usual(parts):  # in place and in one pass
+                up, down, scale = self._low_rank(parts, source)
+                weight.view(len(weight), -1).addmm_(up, down, alpha=scale)
                 continue
             change, rank = _change(parts)
             changed = weight + taken(change, source.rows).reshape(weight.shape) * _scale(parts, rank)
@@ -160,8 +67,12 @@ class Applying:
     def factors(self, name: str) -> Iterator[tuple[Tensor, Tensor]]:
         """Of a low-rank change: pairs of matrices whose products add up to it."""
         for parts, source in self._parts(name):
-            scale = self.patch.strength * _scale(parts, len(parts["down"]))
-            yield taken(parts["up"], source.rows).flatten(1) * scale, parts["down"].flatten(1)
+            up, down, scale = self._low_rank(parts, source)
+            yield up * scale, down
+
+    def _low_rank(self, parts: Mapping[str, Tensor], source: Source) -> tuple[Tensor, Tensor, float]:
+        up, down = taken(parts["up"], source.rows).flatten(1), parts["down"].flatten(1)
+        return up, down, self.patch.strength * _scale(parts, len(down))
 
     def _parts(self, name: str) -> Iterator[tuple[dict[str, Tensor], Source]]:
         for keys, source in targets(self.patch, self.layout).get(name, ()):

@@ -17,7 +17,7 @@ from latentloom.diffusion.training.batches import Buckets
 from latentloom.diffusion.training.loop import Workshop, fit
 from latentloom.diffusion.training.results import kept
 from latentloom.diffusion.training.values import Dataset, Example, Losses, TrainingPlan
-from latentloom.diffusion.values import Array, ModelError, Vae
+from latentloom.diffusion.values import Array, Vae
 
 SMALLEST_SIDE = 32  # that the critic can judge
 
@@ -41,8 +41,7 @@ def train(
     workshop: Workshop,
 ) -> tuple[Vae, Losses]:
     """The reported loss is the reconstruction's: L1 and perceptual."""
-    if (network := vae.network) is None:
-        raise ModelError("the checkpoint was saved without a VAE; load one with VAELoader")
+    network = vae.required()
     if terms.adversarial and min(min(example.size) for example in dataset.examples) < SMALLEST_SIDE:
         raise ValueError(f"the adversarial loss needs pictures of at least {SMALLEST_SIDE} pixels a side")
     workshop = replace(workshop, device=replace(workshop.device, precision=workshop.device.dtype("vae")))

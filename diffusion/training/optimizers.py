@@ -33,14 +33,16 @@ class MuonAndAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        # The gradient scaler sets this after an overflow. On MPS, torch 2.11 would take the step all the same.
+        if getattr(self, "found_inf", 0):
+            return
         for group in (group for group in self.param_groups if group.get("is_muon")):
             for weight in (weight for weight in group["params"] if weight.grad is not None):
-                if not getattr(self, "found_inf", 0):  # set by the gradient scaler after an overflow
-                    momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                    self.state[weight].setdefault("step", torch.tensor(0.0))  # which AdamW's loading expects
-                    update = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
-                    size = group["lr"] * ADAM_STEP_SIZE * max(update.shape) ** 0.5
-                    weight.sub_(orthogonalised(update).reshape(weight.shape), alpha=size)
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                self.state[weight].setdefault("step", torch.tensor(0.0))  # which AdamW's loading expects
+                update = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+                size = group["lr"] * ADAM_STEP_SIZE * max(update.shape) ** 0.5
+                weight.sub_(orthogonalised(update).reshape(weight.shape), alpha=size)
                 weight.grad = None  # so that AdamW passes over it
         super().step()
 

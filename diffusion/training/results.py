@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import save_file
 from torch import Tensor
 
 from latentloom.diffusion.training.values import Losses
 from latentloom.diffusion.values import WeightsFile
+from latentloom.diffusion.weights import write_tensors
 
 PROGRESS = "progress.pt"
 
@@ -33,6 +33,6 @@ def kept(
         with lasting(record) as partial:
             np.save(partial, losses.values)
         with lasting(path) as partial:
-            save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, partial)
+            write_tensors(tensors, partial)
         (folder / PROGRESS).unlink(missing_ok=True)
     return WeightsFile.own(path), Losses(np.load(record))
