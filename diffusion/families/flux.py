@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from latentloom.diffusion.values import Array, Training
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+# A timestep's embedding, and the blocks with their shares of it.
+Timed: TypeAlias = "tuple[Tensor, Sequence[Callable[..., tuple[Tensor, Tensor]]]]"
 
 HEAD_WIDTH = 128
 EMBEDDERS = {"timestep": "time_in", "text": "vector_in", "guidance": "guidance_in"}
@@ -88,24 +91,38 @@ def _beside_each_other(pictures: Sequence[Tensor]) -> Iterator[Array]:
         yield positions(1, range(top, top + rows), range(left, left + columns))
 
 
-def begin(module: Any, told: Told) -> Step:
+def stepping(
+    module: Any, told: Told, patch: int, places: Array, base: float, at_time: Callable[[Tensor], Timed]
+) -> Step:
+    """For both generations. `places` has the text's tokens, the latent's and then the pictures'."""
     import torch
 
     from latentloom.diffusion.attention import rotations
 
-    text, pictures = module.context_embedder(told.context), [module.x_embedder(tokens_of(p, 2)) for p in told.pictures]
-    places = [np.zeros((text.shape[1], 3)), positions(0, *map(range, told.size)), *_beside_each_other(told.pictures)]
-    turns = rotations(np.concatenate(places), module.config.axes_dims_rope, 10_000, text.device)
-    guidance = [1000 * told.guidance] if module.config.guidance_embeds else []
+    text = module.context_embedder(told.context)
+    pictures = [module.x_embedder(tokens_of(picture, patch)) for picture in told.pictures]
+    turns = rotations(places, module.config.axes_dims_rope, base, text.device)
 
     def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
-        embedding = module.time_text_embed(time, *guidance, told.pooled)
-        layers = (*module.transformer_blocks, *module.single_transformer_blocks)
-        blocks = [partial(block, temb=embedding, image_rotary_emb=turns) for block in layers]
-        image = through(blocks, torch.cat([module.x_embedder(tokens_of(x, 2)), *pictures], 1), text)
-        return latent_of(module.proj_out(module.norm_out(image[:, : math.prod(told.size)], embedding)), told.size, 2)
+        embedding, blocks = at_time(time)
+        image = torch.cat([module.x_embedder(tokens_of(x, patch)), *pictures], 1)
+        image = through([partial(block, image_rotary_emb=turns) for block in blocks], image, text)
+        tokens = module.proj_out(module.norm_out(image[:, : math.prod(told.size)], embedding))
+        return latent_of(tokens, told.size, patch)
 
     return step
+
+
+def begin(module: Any, told: Told) -> Step:
+    guidance = [1000 * told.guidance] if module.config.guidance_embeds else []
+    blocks = (*module.transformer_blocks, *module.single_transformer_blocks)
+
+    def at_time(time: Tensor) -> Timed:
+        embedding = module.time_text_embed(time, *guidance, told.pooled)
+        return embedding, [partial(block, temb=embedding) for block in blocks]
+
+    grids = [positions(0, *map(range, told.size)), *_beside_each_other(told.pictures)]
+    return stepping(module, told, 2, np.concatenate([np.zeros((told.context.shape[1], 3)), *grids]), 10_000, at_time)
 
 
 FLUX = Family(

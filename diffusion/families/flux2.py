@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,8 @@ import numpy as np
 from latentloom.diffusion.configs import Config
 from latentloom.diffusion.families import flux, z_image
 from latentloom.diffusion.families.family import Family
-from latentloom.diffusion.families.transformer import Step, Through, Told, Transformer
-from latentloom.diffusion.patch_tokens import latent_of, positions, tokens_of
+from latentloom.diffusion.families.transformer import Step, Told, Transformer
+from latentloom.diffusion.patch_tokens import positions
 from latentloom.diffusion.values import ModelError, Training
 
 if TYPE_CHECKING:
@@ -32,30 +31,21 @@ def training(config: Config) -> Training:
 
 
 def begin(module: Any, told: Told) -> Step:
-    import torch
-
-    from latentloom.diffusion.attention import rotations
-
-    text, pictures = module.context_embedder(told.context), [module.x_embedder(tokens_of(p, 1)) for p in told.pictures]
-    sizes = (told.size, *(picture.shape[2:] for picture in told.pictures))
-    grids = (positions(TIME_BETWEEN_PICTURES * n, *map(range, size), 0) for n, size in enumerate(sizes))
-    places = np.concatenate([positions(0, 0, 0, range(text.shape[1])), *grids])
-    turns = rotations(places, module.config.axes_dims_rope, module.config.rope_theta, text.device)
-
-    def step(x: Tensor, time: Tensor, through: Through) -> Tensor:
+    def at_time(time: Tensor) -> flux.Timed:
         timing = module.time_guidance_embed
-        embedding = timing.timestep_embedder(timing.time_proj(time).to(x.dtype))
+        embedding = timing.timestep_embedder(timing.time_proj(time).to(told.context.dtype))
         double = {
             "temb_mod_img": module.double_stream_modulation_img(embedding),
             "temb_mod_txt": module.double_stream_modulation_txt(embedding),
         }
         single = {"temb_mod": module.single_stream_modulation(embedding), "split_hidden_states": True}
-        blocks = [partial(block, **double, image_rotary_emb=turns) for block in module.transformer_blocks]
-        blocks += [partial(block, **single, image_rotary_emb=turns) for block in module.single_transformer_blocks]
-        image = through(blocks, torch.cat([module.x_embedder(tokens_of(x, 1)), *pictures], 1), text)
-        return latent_of(module.proj_out(module.norm_out(image[:, : math.prod(told.size)], embedding)), told.size, 1)
+        blocks = [partial(block, **double) for block in module.transformer_blocks]
+        return embedding, blocks + [partial(block, **single) for block in module.single_transformer_blocks]
 
-    return step
+    sizes = (told.size, *(picture.shape[2:] for picture in told.pictures))
+    grids = (positions(TIME_BETWEEN_PICTURES * n, *map(range, size), 0) for n, size in enumerate(sizes))
+    places = np.concatenate([positions(0, 0, 0, range(told.context.shape[1])), *grids])
+    return flux.stepping(module, told, 1, places, module.config.rope_theta, at_time)
 
 
 FLUX2 = Family(
