@@ -45,6 +45,7 @@ def t5_states(
         else:  # the embedding is for the CLIP encoders alone
             continue
         weights += [span.weight] * len(pieces[-1])
+        _checked(len(weights))  # before any more embeddings are read
     length = _checked(max(len(weights) + 1, 0 if text is None else encoder.least_tokens))
     empty = _vectors(module.shared, [T5_END] + [T5_PADDING] * (length - 1))
     vectors = torch.cat([*pieces, empty])[:length]
@@ -87,5 +88,5 @@ def _vectors(table: Any, ids: list[int]) -> Tensor:
 
 def _checked(length: int) -> int:
     if length > MOST_TOKENS:
-        raise ValueError(f"the prompt has {length:,} tokens, over the limit of {MOST_TOKENS:,} for this text encoder")
+        raise ValueError(f"the prompt is over the limit of {MOST_TOKENS:,} tokens for this text encoder")
     return length

@@ -9,8 +9,8 @@ import torch
 from diffusers.models.normalization import AdaLayerNormContinuous
 from torch import nn
 
-from latentloom.diffusion.families import KEY_RULES
-from latentloom.diffusion.header import read_shapes, under
+from latentloom.diffusion.families import key_rules
+from latentloom.diffusion.header import complete, read_shapes, under
 from latentloom.diffusion.key_names import Source, found_in, original_keys, renamed, sources_for
 from latentloom.diffusion.modules import build
 from latentloom.diffusion.values import ModelError, Network
@@ -56,11 +56,12 @@ class Layout:
     def sources_named(self, naming: str) -> dict[str, Source]:
         if self.network.kind != "transformer":
             return sources_for(original_keys(self.network.kind, naming, self.shapes), self.shapes)
-        rules = KEY_RULES[json.loads(self.network.config)["_class_name"]]
-        # These have their scale before their shift, and the makers' layers after it.
+        rules = key_rules(json.loads(self.network.config)["_class_name"])
+        keys = {name: renamed(name, rules) for name in self.shapes}
+        # These have their scale before their shift, and the makers' own layers after it.
         norms = [name for name, layer in self.skeleton.named_modules() if isinstance(layer, AdaLayerNormContinuous)]
         swapped = {f"{norm}.linear.{part}" for norm in norms for part in ("weight", "bias")}
-        return sources_for({name: renamed(name, rules) for name in self.shapes}, self.shapes, swapped)
+        return sources_for(keys, self.shapes, {name for name in swapped if keys.get(name) != name})
 
 
 def layout_of(network: Network) -> Layout:
@@ -70,7 +71,8 @@ def layout_of(network: Network) -> Layout:
 
 @lru_cache(maxsize=16)
 def _layout_of(network: Network) -> Layout:
-    layout, stored = Layout(network, build(network)), under(read_shapes(network.file), network.prefix)
+    with complete(network.file):
+        layout, stored = Layout(network, build(network)), under(read_shapes(network.file), network.prefix)
 
     def fits(name: str, source: Source) -> bool:
         # A 1×1 convolution and a linear layer hold the same numbers.

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 from diffusers import DDIMScheduler, DPMSolverMultistepScheduler, EulerDiscreteScheduler, PNDMScheduler
-from helpers import relative_error
+from helpers import ROOT, relative_error
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,7 +37,11 @@ def sampled(name, sigmas, count=64, **options):
 
 
 def test_all_of_comfyuis_names_are_here():
-    assert (len(SAMPLERS.keys() - {"plms"}), len(SCHEDULES)) == (42, 9)
+    def compared(kind):
+        return {path.stem.removeprefix(f"{kind}-") for path in ROOT.glob(f"tests/parity/cases/{kind}-*.json")}
+
+    samplers = compared("sampler") | {"dpmpp_sde_gpu", "dpmpp_2m_sde_gpu", "dpmpp_2m_sde_heun_gpu"}
+    assert (len(samplers & SAMPLERS.keys()), len(compared("schedule") & SCHEDULES.keys())) == (42, 9)
 
 
 @pytest.mark.parametrize("schedule", ["normal", "karras", "exponential"])

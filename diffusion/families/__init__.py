@@ -9,12 +9,15 @@ from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.families.sd2 import SD2
 from latentloom.diffusion.families.sdxl import REFINER, SDXL
 from latentloom.diffusion.families.z_image import Z_IMAGE
+from latentloom.diffusion.key_names import Rules
 from latentloom.diffusion.values import Clip, ModelError, Network
 
 FAMILIES: dict[str, Family] = {one.name: one for one in (SDXL, REFINER, SD1, SD2, sd3.SD3, FLUX, FLUX2, Z_IMAGE)}
-# By the name of a transformer's class.
-KEY_RULES = {one.transformer.class_name: one.transformer.rules for one in FAMILIES.values() if one.transformer}
-KEY_RULES[sd3.CONTROLNET_CLASS] = sd3.CONTROLNET_RULES
+
+
+def key_rules(class_name: str) -> Rules:
+    rules = {one.transformer.class_name: one.transformer.rules for one in FAMILIES.values() if one.transformer}
+    return sd3.CONTROLNET_RULES if class_name == sd3.CONTROLNET_CLASS else rules[class_name]
 
 
 def family_of(unet: Config, file_name: str) -> Family:
