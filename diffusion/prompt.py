@@ -8,7 +8,7 @@ from typing import NamedTuple
 EMPHASIS = 1.1
 DEEPEST_NESTING = 64
 BRACKET = re.compile(r"(?<!\\)[()]")
-EMBEDDING = re.compile(r"(?:^|(?<=[ \n]))embedding:\s*([^\s,]+(?:,+[^\s,]+)*)")
+EMBEDDING = re.compile(r"(?:^|(?<=\s))embedding:\s*([^\s,]+(?:,+[^\s,]+)*)")
 
 
 class Span(NamedTuple):

@@ -47,6 +47,7 @@ class Number(Kind):
     max: float = math.inf
     step: float | None = None
     noun: ClassVar[str]
+    notation: ClassVar[str]
 
     def parse(self, value: float | str) -> float:
         raise NotImplementedError
@@ -64,7 +65,7 @@ class Number(Kind):
             number = self.parse(value)
         except (ValueError, OverflowError):
             has_comma = isinstance(value, str) and re.fullmatch(r"[-\d. ]+,[\d., ]+", value[:100])
-            advice = "; write it with a decimal point, and no commas" if has_comma else ""
+            advice = f"; write it with {self.notation}, and no commas" if has_comma else ""
             raise BadValue(f"{brief(value)} is not {self.noun}{advice}", "invalid_input_type") from None
         if number < self.min:
             raise BadValue(f"{brief(number)} is below the minimum of {self.min}", "value_smaller_than_min")
@@ -81,6 +82,7 @@ class Int(Number):
     is_seed: bool = False
     socket = "INT"
     noun = "a whole number"
+    notation = "digits alone"
 
     def parse(self, value: float | str) -> int:
         if isinstance(value, float) and not value.is_integer():
@@ -92,6 +94,7 @@ class Int(Number):
 class Float(Number):
     socket = "FLOAT"
     noun = "a finite number"
+    notation = "a decimal point"
 
     def parse(self, value: float | str) -> float:
         if not math.isfinite(number := float(value)):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice, zip_longest
@@ -13,6 +14,7 @@ from latentloom.engine.formats import strict_json
 from latentloom.engine.sweeps import Row
 
 DELIMITERS = ",;\t|"
+TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 
 
 def read(path: Path) -> list[Row]:
@@ -28,10 +30,14 @@ def read(path: Path) -> list[Row]:
         ) from None
     if "\0" in text:
         raise malformed(f"{path} is not UTF-8 text; save it as UTF-8")
-    start = "{" if path.suffix.lower() in (".jsonl", ".ndjson") else text.lstrip()[:1]
-    reader = {"{": _json_lines, "[": _json_list}.get(start, _csv)
+    start = text.lstrip()[:1]
+    is_lines = start == "{" or path.suffix.lower() in (".jsonl", ".ndjson")
+    reader = _json_list if start == "[" else _json_lines if is_lines else _csv
     if not (rows := list(islice(reader(text, path.name), limits.SWEEP_CELLS + 1))):
         raise malformed(f"{path} has no rows of values")
+    if reader is _csv and len(rows) > 1 and TOTAL.fullmatch(str(next(iter((last := rows[-1]).values.values()), ""))):
+        fault = f"line {last.number} looks like a spreadsheet's total; delete it, or move it up if it is meant to run"
+        rows[-1] = Row(last.number, {}, fault)
     return rows
 
 
@@ -76,7 +82,7 @@ def _csv(text: str, name: str) -> Iterator[Row]:
             yield _record(number, heading, fields, delimiter)
         elif any(fields) and fields[0] != "sep=":  # the line that tells Excel the delimiter
             heading = fields
-            if twice := [key for key, count in Counter(filter(None, heading)).items() if count > 1]:
+            if twice := [key for key, count in Counter(filter(None, map(str.lower, heading))).items() if count > 1]:
                 raise malformed(f"{name} has two columns called {brief(twice[0])}")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from latentloom.engine import limits
 from latentloom.engine.errors import BadValue, InvalidWorkflow, Problem, brief, did_you_mean
 from latentloom.engine.folders import Download, Folders
-from latentloom.engine.graph import Graph, Link, sources_first
+from latentloom.engine.graph import Graph, Link, Target, sources_first
 from latentloom.engine.inputs import Kind
 from latentloom.engine.modes import active_only
 from latentloom.engine.moved import relocated
@@ -76,7 +76,7 @@ class _EnoughProblems(Exception):
 
 class _Checker:
     def __init__(self, graph: Graph, registry: Registry, folders: Folders) -> None:
-        self.nodes, self.registry, self.folders = graph.nodes, registry, folders
+        self.nodes, self.named, self.registry, self.folders = graph.nodes, graph.inputs, registry, folders
         self.problems: list[Problem] = []
         self.steps: dict[str, Step] = {}
 
@@ -120,7 +120,7 @@ class _Checker:
             value, kind = given.get(name, declared.default), declared.kind
             try:
                 if value is REQUIRED:
-                    raise BadValue(f"is missing (it takes {kind.describe()})", "required_input_missing")
+                    raise self.missing(Target(node_id, name), kind)
                 if isinstance(value, Link):
                     links[name] = (value.node, self.output_index(value, kind))
                     paths = kind.files_if_linked(self.folders)
@@ -139,6 +139,10 @@ class _Checker:
             except (BadValue, ValueError, OSError) as error:
                 self.report(node_id, "custom_validation_failed", str(error))
         return Step(node_id, node_type, literals, links, files)
+
+    def missing(self, target: Target, kind: Kind) -> BadValue:
+        advice = (f"; set the workflow's input {name}" for name, targets in self.named.items() if target in targets)
+        return BadValue(f"is missing (it takes {kind.describe()}){next(advice, '')}", "required_input_missing")
 
     def output_index(self, link: Link, kind: Kind) -> int:
         if link.node not in self.nodes:

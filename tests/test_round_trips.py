@@ -244,6 +244,15 @@ def test_a_file_name_follows_a_primitive_that_is_set_later():
     assert formats.write(graph, BUILT_IN, "api")["2"]["inputs"]["filename_prefix"] == "c7_1"
 
 
+def test_a_nested_workflow_keeps_its_choices_and_its_links_their_fallbacks():
+    inner = {"side": {"type": "PrimitiveInt"}, "words": {"type": "CLIPTextEncode", "inputs": {"text": "{a|a}"}}}
+    holder = {"type": "Workflow", "workflow": native(inner, outputs={"side": {"from": "side"}})}
+    nodes = {"a": holder | {"choices": True}, "b": holder | {"mode": "muted"}}
+    nodes["blank"] = {"type": "EmptyImage", "inputs": {"width": {"from": "b", "otherwise": 24}}}
+    ran = converted(native(nodes), "api")
+    assert (ran["a:words"]["inputs"]["text"], ran["blank"]["inputs"]["width"]) == ("a", 24)
+
+
 def test_a_nested_workflow_saves_what_nothing_takes_from_it(session):
     inner = converted(plain(), "native") | {"outputs": {"image": "save"}}
     assert len(session.run(native({"a": {"type": "Workflow", "workflow": inner}}))) == 1

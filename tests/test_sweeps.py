@@ -121,6 +121,8 @@ def test_whatever_csv_writes_is_read_back(tmp_path_factory, prompts, delimiter):
         ("prompt\ncafé".encode("cp1252"), "not UTF-8"),
         ("prompt\na".encode("utf-16-le"), "not UTF-8"),
         (b"seed,seed\n1,2", "two columns called 'seed'"),
+        (b"Prompt,prompt\na,b", "two columns called 'prompt'"),
+        (b'seed\n"1,200"', "write it with digits alone"),
         (b'prompt\n"a fox\na cat\n', "from line 2; is a quote unpaired"),
         (b"prompt\n", "no rows"),
         (b"prompt\na fox, asleep", "line 2 has more values .* text that holds ',' in double quotes"),
@@ -205,6 +207,18 @@ def test_a_sweep_wins_over_a_fixed_value_under_any_name(session):
 def test_a_stray_quote_spoils_only_its_row(tmp_path):
     (path := tmp_path / "rows.csv").write_text('prompt,seed\n"OPEN" sign,1\na fox,2\n')
     assert [(row.number, bool(row.fault)) for row in rows.read(path)] == [(2, True), (3, False)]
+
+
+def test_a_spreadsheets_total_is_not_a_prompt(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("prompt,steps\ntotal,4\na fox,6\nTotal,10\n")
+    *kept, total = rows.read(path)
+    assert [row.values["prompt"] for row in kept] == ["total", "a fox"]
+    assert "line 4 looks like a spreadsheet's total" in total.fault
+
+
+def test_a_list_is_read_under_the_name_of_json_lines(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(json.dumps(CLEAN, indent=2))
+    assert [row.values for row in rows.read(path)] == CLEAN
 
 
 def test_a_picture_made_from_a_typed_path_reruns_without_it(session, tmp_path):

@@ -37,6 +37,8 @@ def _value(value: object) -> object:
     match value:
         case [str() | int() as node, int() as output]:
             return Link(str(node), output)
+        case [str() as node, float() as output] if output.is_integer():
+            return Link(node, int(output))
         case {"__value__": wrapped}:
             return wrapped
     return value

@@ -1,5 +1,6 @@
 """Our own workflow file, described in docs/workflows.md."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
@@ -7,7 +8,7 @@ from latentloom.engine import limits
 from latentloom.engine.errors import BadValue, brief, did_you_mean, malformed
 from latentloom.engine.expansion import Expansion
 from latentloom.engine.formats.nesting import NESTED, inlined
-from latentloom.engine.formats.shared import field, read_nodes
+from latentloom.engine.formats.shared import field, read_nodes, spelt
 from latentloom.engine.graph import Graph, Link, Mode, Node, Target
 
 VERSION_KEY = "latentloom"
@@ -68,8 +69,11 @@ def read_value(name: str, value: object) -> object:
     if not isinstance(value, Mapping) or "from" not in value:
         return value["value"] if isinstance(value, Mapping) and value.keys() == {"value"} else value
     match {"output": 0, "otherwise": None, **value}:
-        case {"from": str() as node, "output": str() | int() as output, "otherwise": otherwise, **rest} if not rest:
-            return Link(node, output, otherwise)
+        case {"from": str() as node, "output": output, "otherwise": otherwise, **rest} if not rest:
+            if re.fullmatch(r"-?[0-9]{1,9}", index := spelt(output)):
+                return Link(node, int(index), otherwise)
+            if isinstance(output, str):
+                return Link(node, output, otherwise)
     raise BadValue(f'has a link in {name} that is not of the form {{"from": NODE, "output": NAME}}')
 
 

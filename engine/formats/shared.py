@@ -26,6 +26,11 @@ def read_nodes(entries: Mapping[Any, Any], read_node: Callable[[str, Mapping[str
     return nodes
 
 
+def spelt(number: object) -> str:
+    """An id or a code, the same whether a tool wrote it as 6, 6.0 or "6"."""
+    return str(number).removesuffix(".0")
+
+
 def damaged(what: str, error: Exception) -> InvalidWorkflow:
     """For a part of a file that is read without a check of each field."""
     return malformed(f"{what} is damaged ({f'it lacks {error}' if isinstance(error, KeyError) else error!s:.200})")

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from latentloom.engine.errors import brief
+from latentloom.engine.formats.shared import spelt
 from latentloom.engine.graph import Mode
 from latentloom.engine.inputs import Int, Socket
 from latentloom.engine.node import Registry
@@ -73,11 +74,6 @@ class Sheet:
     boxes: dict[str, Box]
     inputs: list[str] = field(default_factory=list)
     results: dict[int, End] = field(default_factory=dict)
-
-
-def spelt(number: object) -> str:
-    """An id or a code, the same whether a tool wrote it as 6, 6.0 or "6"."""
-    return str(number).removesuffix(".0")
 
 
 def by_id(pairs: Sequence[tuple[str, T]]) -> dict[str, T]:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from latentloom.engine.errors import malformed
-from latentloom.engine.expansion import Expansion
 from latentloom.engine.formats import native
 from latentloom.engine.formats.comfy_editor import layout
 from latentloom.engine.formats.comfy_editor.document import ALIAS, BUTTONS, MODES, NOTES, OURS, PRIMITIVE, widgets_of
@@ -18,7 +17,7 @@ from latentloom.engine.node import REQUIRED, Registry
 from latentloom.engine.templates import tokens_in
 
 Drawn = dict[str, Any]
-MOST_OUTPUTS = 1000  # of a node whose type is unknown
+MOST_GUESSED_OUTPUTS = 100_000  # of all the nodes whose types are unknown
 
 
 def write(graph: Graph, registry: Registry) -> Drawn:
@@ -38,7 +37,7 @@ class _Writer:
         self.quoted = {target.node for target in tokens_in(graph, registry)}
         self.links: list[list[Any]] = []
         self.primitives: list[Drawn] = []
-        self.expansion = Expansion()
+        self.guessed_outputs = 0
 
     def document(self) -> Drawn:
         boxes = {key: self.box(key, node) for key, node in self.graph.nodes.items()}
@@ -111,11 +110,13 @@ class _Writer:
                     boxes[value.node],
                     output_index(self.graph.nodes[value.node], value.output, self.registry),
                 )
-                if output is None or not 0 <= output < MOST_OUTPUTS:
+                if output is None or output < 0:
                     raise malformed(f"{Target(value.node, str(value.output))} is linked to, but is not an output")
-                while len(source["outputs"]) <= output:  # an API file does not say what an unknown node gives
-                    source["outputs"].append({"name": "*", "type": "*", "links": []})
-                    self.expansion.add(source["outputs"][-1])
+                missing = max(0, output + 1 - len(source["outputs"]))  # an API file does not list an unknown node's
+                self.guessed_outputs += missing
+                if self.guessed_outputs > MOST_GUESSED_OUTPUTS:
+                    raise malformed(f"the nodes of unknown types have over {MOST_GUESSED_OUTPUTS:,} outputs")
+                source["outputs"] += [{"name": "*", "type": "*", "links": []} for _ in range(missing)]
             elif value is not None and not isinstance(value, Link) and "widget" in slot:
                 source, output = self.primitive(value, slot, box), 0
             else:
