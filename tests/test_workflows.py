@@ -1,16 +1,14 @@
 """Reading and validating workflow files."""
 
 import json
-from contextlib import suppress
 
 import pytest
 from helpers import SMALL, TXT2IMG, api, plain
-from hypothesis import given
-from hypothesis import strategies as st
 
 from latentloom import InvalidWorkflow, LatentloomError, Session, wiring
 from latentloom.engine import formats, limits
 from latentloom.engine.formats import native
+from latentloom.engine.graph import Link
 from latentloom.nodes import BUILT_IN
 
 
@@ -61,6 +59,7 @@ def test_every_fault_is_reported_at_once(session):
         ("cfg", float("nan"), "not a finite number"),
         ("sampler", "eular", "did you mean 'euler'"),
         ("prompt", "a embedding:lost", "no 'lost' in"),
+        ("prompt", "a\xa0embedding:lost", "no 'lost' in"),
         ("prompt", "\ud83d", "broken character"),
         ("prompt", "(" * 99 + ")" * 99, "nested deeper"),
         ("prompt", "a" * 100_001, "longer than the limit"),
@@ -123,9 +122,11 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding):
         (b"[" * 70 + b"]" * 70, "nested deeper"),
         (b"[" * 100_000, "nested deeper"),
         (b'{"a\\ud83d": {}}', "half of a character"),
+        (b"\0\0\0\x18ftypheic\xff", "is not a workflow: that is JSON, or a PNG"),
         (b"[]", "a JSON object"),
         (b'{"1": {"inputs": {}}}', 'node 1: has no "class_type"'),
-        (b'{"nodes": [{"id": 1}]}', "editor file is damaged"),
+        (b'{"nodes": [{"id": 1}]}', "editor file is damaged .it lacks 'type'"),
+        (b'{"nodes": [{"id": 1, "type": "A"}, {"id": "1", "type": "B"}]}', "two nodes have the id '1'"),
         (b'{"nodes": {}}', "lacks its format version"),
         (b'{"latentloom": 2, "nodes": {}}', "format version 2"),
         (b'{"latentloom": 1, "node": {}}', "did you mean 'nodes'"),
@@ -140,25 +141,18 @@ def test_an_unreadable_file_is_explained(tmp_path, data, words):
         formats.read_file(tmp_path / "bad.json", BUILT_IN)
 
 
+@pytest.mark.parametrize("index", [1, 1.0, "1"])
+def test_an_outputs_index_means_the_same_however_it_is_written(index):
+    nodes = {"a": {"type": "InvertMask", "inputs": {"mask": {"from": "b", "output": index}}}}
+    for document in ({"latentloom": 1, "nodes": nodes}, api(a=("InvertMask", {"mask": ["b", float(index)]}))):
+        assert repr(formats.read(document, BUILT_IN).nodes["a"].links["mask"]) == repr(Link("b", 1))
+
+
+def test_a_missing_value_is_asked_for_by_the_workflows_name_for_it(session):
+    (problem,) = problems(session, TXT2IMG.with_name("lora.json"), checkpoint="tiny.safetensors")
+    assert problem.message.endswith("set the workflow's input lora")
+
+
 def test_our_format_survives_a_round_trip():
     document = json.loads(TXT2IMG.read_bytes()) | {"layout": {"sampler": {"x": 1}}}
     assert native.write(formats.read(document, BUILT_IN)) == document
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.sampled_from(["blank", "save"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["from", "output", "type"]), inner),
-    max_leaves=4,
-)
-
-
-@given(st.booleans(), st.data(), JSON)
-def test_no_edit_of_a_workflow_crashes_validation(models, is_native, data, junk):
-    document = place = json.loads(TXT2IMG.read_bytes()) if is_native else plain()
-    key = data.draw(st.sampled_from(list(place)))
-    while isinstance(place[key], dict) and data.draw(st.integers(0, 4)):
-        place = place[key]
-        key = data.draw(st.sampled_from(list(place)))
-    place[key] = junk
-    with suppress(InvalidWorkflow):
-        assert Session(models=models).validate(document).outputs
