@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from latentloom.engine.errors import LatentloomError, brief
 from latentloom.engine.folders import Download
 from latentloom.engine.jobs.job import Refused
-from latentloom.web.site import Site, body, site_of
+from latentloom.web.bodies import body
+from latentloom.web.site import Site, site_of
 
 routes = web.RouteTableDef()
 

@@ -20,7 +20,8 @@ from latentloom.engine.formats.native import VERSION_KEY
 from latentloom.engine.formats.nesting import NESTED
 from latentloom.engine.jobs.job import Refused
 from latentloom.web.api.models import Request
-from latentloom.web.site import site_of, with_body
+from latentloom.web.bodies import with_body
+from latentloom.web.site import site_of
 
 routes = web.RouteTableDef()
 

@@ -15,7 +15,8 @@ from latentloom.engine.inputs import File, Text
 from latentloom.engine.templates import filled_in, literals
 from latentloom.engine.validation import validate
 from latentloom.web.api.models import Submission
-from latentloom.web.site import body, site_of, with_body
+from latentloom.web.bodies import body, with_body
+from latentloom.web.site import site_of
 from latentloom.web.studio.downloads import missing_offer
 
 routes = web.RouteTableDef()
