@@ -166,10 +166,14 @@ test("on a Mac the command key does the work, and scrolling pans until that is c
   await page.mouse.move(600, 740);
   await page.mouse.wheel(40, 0);
   await expect.poll(box).toMatchObject({ x: expect.closeTo(x - 40), width: expect.closeTo(width) });
+  await page.keyboard.down("Control"); // which is how a browser reports a pinch
+  await page.mouse.wheel(0, -100);
+  await page.keyboard.up("Control");
+  await expect.poll(async () => (await box()).width).toBeGreaterThan(width * 1.1);
   await editor.button("Preferences").click();
   await editor.choose("Scroll to zoom, for a mouse");
   await page.mouse.move(600, 740);
-  await page.mouse.wheel(0, 200);
+  await page.mouse.wheel(0, 400);
   await expect.poll(async () => (await box()).width).toBeLessThan(width * 0.9);
 });
 

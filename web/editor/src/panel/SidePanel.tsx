@@ -17,13 +17,13 @@ export function SidePanel() {
     <aside aria-label="Queue and gallery">
       <Queue />
       <Gallery />
-      <RealModels key={downloadsEnded} />
       <RunningJobs />
+      <RealModels key={downloadsEnded} />
     </aside>
   );
 }
 
-/** Last in the panel, since it grows and shrinks with every job, and would move the queue under the pointer. */
+/** Below the queue, since it grows and shrinks with every job, and would move those buttons under the pointer. */
 function RunningJobs() {
   const running = useJobs((jobs) => jobs.running);
   const main = useJobs(mainRunningJob);
