@@ -39,6 +39,8 @@ def sample(residency: Residency, runs: Sequence[Sampling], on_step: OnStep) -> l
     model, method, device = guider.model, SAMPLERS[sampler.name], residency.device.target
     if (is_flow := model.training.prediction == "flow") and max(sigmas) > 1:
         raise ValueError(f"the sigmas reach {max(sigmas):.3g}, and those of {model.label} lie between 0 and 1")
+    if method.noise != "white" and sigmas != sorted(sigmas, reverse=True):
+        raise ValueError(f"{sampler.name} needs sigmas that fall; for rising ones use euler or dpmpp_2m")
     original = torch.tensor(to_model(model, latent.samples), device=device)
     count, _, height, width = shape = original.shape
     start = torch.cat([latent_noise(run.latent, run.noise) for run in runs]).to(device)

@@ -56,7 +56,8 @@ def write_tensors(tensors: Mapping[str, Tensor], path: Path, metadata: Mapping[s
     path.touch()
     mode = path.stat().st_mode
     save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, path, dict(metadata) if metadata else None)
-    path.chmod(mode)
+    if path.stat().st_mode != mode:  # a file system with fixed permissions refuses chmod
+        path.chmod(mode)
 
 
 def _safetensors_reader(file: WeightsFile, stack: ExitStack) -> StoredReader:

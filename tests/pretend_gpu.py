@@ -92,6 +92,7 @@ def pretending(kind, name="NVIDIA GeForce RTX 3060", generation=8):
     }
     with pytest.MonkeyPatch.context() as patch, Rules(device := torch.device(kind, 0)):
         patch.setattr(torch, "Generator", Generator)
+        patch.setattr(torch, "autocast", lambda kind, *args, **options: torch.amp.autocast("cpu", *args, **options))
         for function, answer in answers.items():
             patch.setattr(f"torch.{function}", lambda *_, answer=answer, **__: answer)
         yield device

@@ -18,8 +18,20 @@ from latentloom.diffusion.fused.kernels import Kernels
 from latentloom.diffusion.fused.unet import Steering
 from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.sampling import sample
 from latentloom.diffusion.tokenizer import END, START, token_ids
-from latentloom.diffusion.values import Conditioning, Cue, Guider, Latent, ModelError, Training
+from latentloom.diffusion.values import (
+    Conditioning,
+    Cue,
+    Guider,
+    Latent,
+    ModelError,
+    Noise,
+    Sampler,
+    Sampling,
+    Sigmas,
+    Training,
+)
 
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
 LEVELS = levels_of(Training())
@@ -99,6 +111,17 @@ def test_bfloat16_is_chosen_only_with_its_instructions(monkeypatch, features, ex
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True, raising=False)
     assert device.choose("cpu", "auto").precision == expected
+
+
+def test_rising_sigmas_are_refused_only_by_samplers_with_a_brownian_path(tiny, residency):
+    def run(name):
+        guider = Guider(tiny[0], (Conditioning((Cue("SD 1.x", np.ones((1, 77, 64), np.float32)),)),) * 2, (1,))
+        latent = Latent(np.ones((1, 4, 8, 8), np.float32))
+        return sample(residency, [Sampling(guider, Sampler(name), Sigmas((0.1, 1, 3)), Noise(0), latent)], lambda *_: 0)
+
+    assert all(np.isfinite(run(name)[0][0].samples).all() for name in ("euler", "dpmpp_2m"))
+    with pytest.raises(ValueError, match="dpmpp_2m_sde needs sigmas that fall"):
+        run("dpmpp_2m_sde")
 
 
 def test_token_ids_are_clips():

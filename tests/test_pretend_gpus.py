@@ -12,6 +12,7 @@ from helpers import relative_error
 from pretend_gpu import pretending
 from safetensors.torch import load_file, save_file
 from test_gpu import PIXELS, TOLERANCES, job, on, sampled
+from test_training import saved, training, write_pictures
 
 from latentloom import Session
 from latentloom.diffusion import checkpoint, mps, tuning, vae
@@ -19,6 +20,7 @@ from latentloom.diffusion.compact import StreamedLinear
 from latentloom.diffusion.device import choose
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import Sigmas, WeightsFile
+from latentloom.engine.events import Progress
 
 
 @pytest.mark.parametrize(
@@ -106,6 +108,18 @@ def test_streamed_layers_wait_in_the_hosts_memory_unless_the_gpu_shares_it(flow_
         module = Residency(choose("auto", "auto"), budget=2_000_000).module(network)
     layer = next(layer for layer in module.modules() if isinstance(layer, StreamedLinear))
     assert (layer.bring() is layer.bring()) == is_kept
+
+
+def test_a_lora_trains_in_float16_as_it_does_in_float32(studio):
+    def losses(session):
+        events = []
+        saved(session, training("TrainLora", batch_size=1), listener=events.append)
+        return [event.loss for event in events if isinstance(event, Progress) and event.loss]
+
+    write_pictures(studio.settings.data / "input" / "set", ("a zork",) * 3)
+    with pretending("mps"):
+        got = losses(Session(models=studio.settings.models, data=studio.settings.data))
+    assert 0 < relative_error(got, losses(studio)) < 0.05
 
 
 def test_attention_on_mps_goes_by_blocks_of_queries(monkeypatch):
