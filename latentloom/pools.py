@@ -64,7 +64,7 @@ def posts(settings: Settings, make_folders: MakeFolders) -> Iterator[Post]:
     count = settings.workers or len(gpus)
     visible = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else [*map(str, range(len(gpus)))]
     for index in range(0 if settings.workers else 1, count):
-        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, _cores() // count))}
+        environment = _threading(count)
         memory, on_device = min(gpus, default=psutil.virtual_memory().total), count
         if gpus and not is_pinned:
             gpu = index % len(gpus)
@@ -80,8 +80,18 @@ def gpu_memories() -> list[int]:
     return [] if answer.returncode else json.loads(answer.stdout.splitlines()[-1])
 
 
+def _threading(workers: int) -> dict[str, str]:
+    share = max(1, _cores() // workers)
+    environment = {"OMP_NUM_THREADS": (threads := os.environ.get("OMP_NUM_THREADS") or str(share))}
+    if threads.isdecimal() and int(threads) > share:  # threads that spin while they wait would keep the rest waiting
+        environment["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
+    return environment
+
+
 def _cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    allowed = os.cpu_count() or 1
+    if sys.platform == "linux":
+        allowed = len(os.sched_getaffinity(0))
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 

@@ -176,6 +176,15 @@ def test_workers_take_a_gpu_each_or_divide_what_there_is(monkeypatch, options, g
     assert [(*map(one.environment.get, variables), one.make_worker.args[0].model_memory) for one in posts] == expected
 
 
+@pytest.mark.parametrize(("threads", "policy"), [("", None), ("4", None), ("8", "PASSIVE")])
+def test_more_threads_than_cores_do_not_spin(monkeypatch, threads, policy):
+    monkeypatch.setattr(pools, "_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    posts = pools.posts(Settings.resolve(workers=2, device="cpu"), wiring.make_folders)
+    assert [one.environment.get("OMP_WAIT_POLICY") for one in posts] == [policy] * 2
+
+
 def test_a_queue_of_version_2_goes_on(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "jobs.db")) as old, old:
         old.executescript(f"{MIGRATIONS[0]} {MIGRATIONS[1]} PRAGMA user_version = 2;")
