@@ -113,10 +113,8 @@ def test_every_operation_answers_as_the_openapi_document_says(server, known):
             job = server.finished(server.submit(plain()))["id"] if known else "unknown"
             if known and "sweeps" in path:
                 job = server.post("/v1/sweeps", {"workflow": plain(), "sweep": {"blank.color": [1]}}).json["id"]
-            body = (
-                ({"position": 0} if "move" in path else {"workflow": plain()}) if "requestBody" in operation else None
-            )
-            reply = server.request(method.upper(), path.replace("{id}", job), body)
+            body = {"position": 0} if "move" in path else plain() if "convert" in path else {"workflow": plain()}
+            reply = server.request(method.upper(), path.replace("{id}", job), operation.get("requestBody") and body)
             server.post("/v1/queue/resume")
             assert (reply.status == 404) == ("{id}" in path and not known)
             described = operation["responses"][str(reply.status) if reply.status < 400 else "default"]["content"]

@@ -4,7 +4,9 @@ import pytest
 from helpers import api, plain
 from servers import Server
 
+from latentloom import LatentloomError
 from latentloom.engine import limits
+from latentloom.web.guard import check_exposure
 
 
 @pytest.mark.parametrize(
@@ -24,6 +26,35 @@ def test_other_sites_cannot_drive_the_server(server, headers, status):
     assert server.post("/prompt", {"prompt": plain()}, headers).status == status
     assert server.get("/history", headers).status == status
     assert (server.get("/ws", headers).status == 403) == (status == 403)
+
+
+def test_only_a_named_origin_is_let_in(tmp_path):
+    friend, stranger = "http://localhost:3000", "http://localhost:3001"
+    with Server(tmp_path, "--allow-origin", f"{friend}/", "--token", "sesame") as server:
+        for origin, is_named in ((friend, True), (stranger, False), ("null", False)):
+            asked = server.request("OPTIONS", "/prompt", None, {"Origin": origin})
+            sent = server.post("/prompt?token=sesame", {"prompt": plain()}, {"Origin": origin})
+            shown = server.get("/queue", {"Sec-Fetch-Site": "cross-site", "Referer": f"{origin}/a"}, token="sesame")
+            assert (asked.status, sent.status, shown.status) == ((204, 200, 200) if is_named else (401, 403, 403))
+            shared = {reply.headers["Access-Control-Allow-Origin"] for reply in (asked, sent)}
+            assert shared == {origin if is_named else None}
+        (job,) = server.get("/v1/jobs", token="sesame").json["jobs"]
+        events = server.get(job["urls"]["events"], {"Origin": friend}, token="sesame")
+        assert events.headers["Access-Control-Allow-Origin"] == friend
+        assert server.get("/queue", {"Origin": friend}).status == 401
+
+
+@pytest.mark.parametrize(
+    ("host", "token", "origin", "words"),
+    [
+        ("0.0.0.0", "", "http://a", "other machines"),
+        ("::1", "", "*", "any page"),
+        ("::1", "x", "null", "not an origin"),
+    ],
+)
+def test_careless_exposure_is_refused(host, token, origin, words):
+    with pytest.raises(LatentloomError, match=words):
+        check_exposure(host, token, [origin])
 
 
 def test_a_token_is_needed_once_one_is_set(tmp_path):

@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.jobs.service import JobService
@@ -73,7 +75,13 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for each request that is not HTTP, and quotes it, token and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
 def run(site: Site, chores: Iterable[Chore], listener: socket.socket) -> None:
+    server_logger.addFilter(_is_our_fault)
     _allow_many_connections()
     host, port = listener.getsockname()[:2]
     print(f"Latentloom is at http://{f'[{host}]' if ':' in host else host}:{port}", file=sys.stderr, flush=True)

@@ -10,8 +10,6 @@ from latentloom.engine.folders import Folders, Offer
 from latentloom.engine.inputs import File, Folder
 from latentloom.engine.jobs.service import JobService
 from latentloom.engine.node import Registry
-from latentloom.web.bodies import body as body
-from latentloom.web.bodies import with_body as with_body
 
 
 @dataclass(frozen=True)

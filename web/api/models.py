@@ -11,19 +11,27 @@ from latentloom.web.bodies import Few
 Value = str | bool | int | float
 Values = Annotated[list[Value], Field(fail_fast=True)]
 
+EXAMPLE = {
+    "latentloom": 1,
+    "inputs": {"colour": "blank.color"},
+    "nodes": {"blank": {"type": "EmptyImage"}, "save": {"type": "SaveImage", "inputs": {"images": {"from": "blank"}}}},
+}
+
 
 class Request(BaseModel, extra="forbid"):
     pass
 
 
 class Submission(Request):
-    workflow: dict[str, Any] = Field(description="A workflow in our format, or in ComfyUI's API or editor format.")
+    workflow: dict[str, Any] = Field(
+        description="A workflow in our format, or in ComfyUI's API or editor format.", examples=[EXAMPLE]
+    )
     inputs: Annotated[dict[str, Value], Few] = Field({}, description="Values by named input, or by NODE.INPUT.")
 
 
 class SweepSubmission(Submission):
     sweep: Annotated[dict[str, str | Values], Few] = Field(
-        {}, description='Each input\'s values, or text such as "4,7" or "1..4".'
+        {}, description='Each input\'s values, or text such as "4,7" or "1..4".', examples=[{"colour": "1..2"}]
     )
     rows: Annotated[list[Any] | None, Few] = Field(
         default=None, description="Objects of inputs. Each is run with every combination."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 from aiohttp import web
@@ -16,6 +17,7 @@ from pydantic.json_schema import models_json_schema
 from latentloom.web.api.models import ErrorEnvelope
 
 Model = type[BaseModel]
+Content = tuple[Model | str, ...]  # each a model for JSON, or a media type
 SCHEMAS = "#/components/schemas/"
 
 
@@ -24,8 +26,8 @@ class Operation:
     method: str
     path: str
     handler: Handler
-    replies: Mapping[int, tuple[Model | str, ...]]  # a model for JSON, or another media type
-    body: Model | None
+    replies: Mapping[int, Content]
+    body: Content
     query: Model | None
     headers: tuple[str, ...]
 
@@ -37,8 +39,8 @@ class Routes:
     def add(
         self,
         route: str,
-        replies: Mapping[int, tuple[Model | str, ...]],
-        body: Model | None = None,
+        replies: Mapping[int, Content],
+        body: Content = (),
         query: Model | None = None,
         headers: tuple[str, ...] = (),
     ) -> Callable[[Handler], Handler]:
@@ -57,11 +59,7 @@ class Routes:
         models: set[Model] = {ErrorEnvelope}
         for operation in self.operations:
             paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation)
-            mentioned = [
-                operation.body,
-                operation.query,
-                *(kind for kinds in operation.replies.values() for kind in kinds),
-            ]
+            mentioned = chain(operation.body, [operation.query], *operation.replies.values())
             models |= {model for model in mentioned if isinstance(model, type)}
         _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=SCHEMAS + "{model}")
         return {
@@ -98,7 +96,7 @@ def _describe(operation: Operation) -> dict[str, Any]:
         "responses": responses | {"default": {"description": "A refusal", "content": _content(ErrorEnvelope)}},
     }
     if operation.body:
-        described["requestBody"] = {"required": True, "content": _content(operation.body)}
+        described["requestBody"] = {"required": True, "content": _content(*operation.body)}
     return described
 
 

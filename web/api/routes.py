@@ -28,6 +28,8 @@ KEY = "Idempotency-Key"
 LONGEST_KEY = 256
 NODES_AND_FILES_IN_A_PAGE = 50_000
 JOB = (models.Job,)
+PICTURES = ("image/png", "image/jpeg", "image/webp")
+SUBMISSION = (models.Submission, *PICTURES)
 
 
 def _query(request: web.Request, model: type[Body]) -> Body:
@@ -63,14 +65,14 @@ async def _submit(request: web.Request) -> tuple[Job, bool]:
     return job, job is new
 
 
-@routes.add("POST /v1/jobs", {201: JOB, 200: JOB}, body=models.Submission, headers=(KEY,))
+@routes.add("POST /v1/jobs", {201: JOB, 200: JOB}, body=SUBMISSION, headers=(KEY,))
 async def submit(request: web.Request) -> web.Response:
     """Queue a job. Repeating a request with its Idempotency-Key gives the first job, with status 200."""
     job, is_new = await _submit(request)
     return _show(request, job, 201 if is_new else 200)
 
 
-@routes.add("POST /v1/run", {200: (*JOB, "image/png"), 422: JOB}, body=models.Submission, headers=(KEY,))
+@routes.add("POST /v1/run", {200: (*JOB, "image/png"), 422: JOB}, body=SUBMISSION, headers=(KEY,))
 async def run(request: web.Request) -> web.Response:
     """Queue a job and wait for it. The reply holds its files; with `Accept: image/png` it is the first picture.
 
@@ -103,7 +105,7 @@ async def run(request: web.Request) -> web.Response:
         raise Refused("not_found", f"the files of job {job.id} have been deleted") from None
 
 
-@routes.add("POST /v1/validate", {200: (models.Verdict,)}, body=models.Submission)
+@routes.add("POST /v1/validate", {200: (models.Verdict,)}, body=SUBMISSION)
 async def check(request: web.Request) -> web.Response:
     """List every problem in a workflow, without running it."""
 
@@ -117,7 +119,9 @@ async def check(request: web.Request) -> web.Response:
     return as_json(models.Verdict.model_validate(await asyncio.to_thread(judge, await submission_in(request))))
 
 
-@routes.add("POST /v1/convert", {200: ("application/json",)}, query=models.ConvertQuery)
+@routes.add(
+    "POST /v1/convert", {200: ("application/json",)}, body=("application/json", *PICTURES), query=models.ConvertQuery
+)
 async def convert(request: web.Request) -> web.Response:
     """The body is a workflow file of any format, or a picture that holds one. The reply is that workflow, converted."""
     site, to = site_of(request), _query(request, models.ConvertQuery).to
@@ -186,7 +190,7 @@ async def retry_job(request: web.Request) -> web.Response:
     return _show(request, site_of(request).jobs.retry(_job(request)), 201)
 
 
-@routes.add("POST /v1/jobs/{id}/move", {200: JOB}, body=models.Move)
+@routes.add("POST /v1/jobs/{id}/move", {200: JOB}, body=(models.Move,))
 async def move_job(request: web.Request) -> web.Response:
     """Give a queued job another place in the queue."""
     move = await body(request, models.Move)

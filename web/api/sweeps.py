@@ -5,7 +5,7 @@ import uuid
 
 from aiohttp import web
 
-from latentloom.engine import grids, limits, pictures, rows, sweeps
+from latentloom.engine import grids, pictures, rows, sweeps
 from latentloom.engine.jobs.job import Job, Order, Refused, Sweep, SweepCell
 from latentloom.engine.jobs.orders import order_for
 from latentloom.web.api import models
@@ -21,7 +21,7 @@ SWEEP = (models.Sweep,)
 JOBS_BETWEEN_PAUSES = 50
 
 
-@routes.add("POST /v1/sweeps", {201: SWEEP}, body=models.SweepSubmission)
+@routes.add("POST /v1/sweeps", {201: SWEEP}, body=(models.SweepSubmission,))
 async def submit_sweep(request: web.Request) -> web.Response:
     """Queue a job for each combination of values and each row, in the order that swaps models least.
 
@@ -61,11 +61,7 @@ async def cancel_sweep(request: web.Request) -> web.Response:
 
 def _planned(site: Site, submission: models.SweepSubmission) -> tuple[Sweep, list[tuple[Job, Order]]]:
     graph, sweep_id = graph_of(site, submission), str(uuid.uuid4())
-    axes, count = {}, 1
-    for name, given in submission.sweep.items():
-        axes[name] = sweeps.values_of(name, given)
-        if (count := count * len(axes[name])) > limits.SWEEP_CELLS:
-            break  # it will be refused, and each further range would take time and memory
+    axes = sweeps.axes_of(submission.sweep)
     table = None if submission.rows is None else [rows.row_of(*pair) for pair in enumerate(submission.rows, 1)]
     axes, cells = sweeps.cells_of(graph, axes, table, lambda values: checked(site, graph.with_values(values)))
     jobs = {i: (new_job(c.program, sweep=sweep_id), order_for(c.program)) for i, c in enumerate(cells) if c.program}
