@@ -16,6 +16,9 @@ import psutil
 from helpers import ROOT, api, plain
 from PIL import Image
 
+from latentloom.engine.jobs.job import Sweep
+from latentloom.engine.jobs.store import Store
+
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -34,11 +37,11 @@ class Reply:
         return Image.open(io.BytesIO(self.data))
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=60, pause=0.005):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.005)
+        time.sleep(pause)
     return result
 
 
@@ -52,6 +55,12 @@ def via(kind, color=0, **inputs):
 def saying(kind, **inputs):
     """A workflow that saves one node's text."""
     return api(middle=(kind, inputs), save=("SaveText", {"text": ["middle", 0]}))
+
+
+def record_history(data, jobs, order):
+    store = Store(data / "jobs.db")
+    store.add_sweep(Sweep("past", {}, []), [(job, order) for job in jobs])
+    store.close()
 
 
 class Server:

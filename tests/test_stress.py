@@ -1,4 +1,4 @@
-"""Crowds, sizes and what piles up. benchmarks/stress.py and benchmarks/growth.py do the same at length."""
+"""Crowds, sizes and what piles up. benchmarks/stress.py and benchmarks/server_growth.py do the same at length."""
 
 import gzip
 import http.client
@@ -12,13 +12,12 @@ from pathlib import Path
 import pytest
 from crowd import Crowd
 from helpers import api, plain
-from servers import Server, until
+from servers import Server, record_history, until
 
 from latentloom import Session
 from latentloom.copies import self_contained
 from latentloom.engine import limits
-from latentloom.engine.jobs.job import Job, Order, Report, State, Sweep
-from latentloom.engine.jobs.store import Store
+from latentloom.engine.jobs.job import Job, Order, Report, State
 
 NULLS = [None] * 100_000
 NAMED_NULLS = dict.fromkeys(map(str, range(len(NULLS))))
@@ -27,12 +26,6 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads a proces
 
 def peak_megabytes(server):
     return int(Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
-
-
-def record_history(data, jobs, order):
-    store = Store(data / "jobs.db")
-    store.add_sweep(Sweep("past", {}, []), [(job, order) for job in jobs])
-    store.close()
 
 
 def test_a_crowd_loses_nothing(tmp_path, toolbox):
