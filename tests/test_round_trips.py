@@ -253,6 +253,12 @@ def test_a_nested_workflow_keeps_its_choices_and_its_links_their_fallbacks():
     assert (ran["a:words"]["inputs"]["text"], ran["blank"]["inputs"]["width"]) == ("a", 24)
 
 
+def test_an_editor_files_named_output_must_save_too():
+    document = sheet((1, "EmptyImage", [], {}), extra={"latentloom": {"outputs": {"result": "1"}}})
+    with pytest.raises(InvalidWorkflow, match="the output result is node 1, which is not an output node"):
+        formats.read(document, BUILT_IN)
+
+
 def test_a_nested_workflow_saves_what_nothing_takes_from_it(session):
     inner = converted(plain(), "native") | {"outputs": {"image": "save"}}
     assert len(session.run(native({"a": {"type": "Workflow", "workflow": inner}}))) == 1

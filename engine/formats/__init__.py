@@ -84,7 +84,7 @@ class _Reader:
         if native.VERSION_KEY in document:
             return self.with_sound_outputs(native.read(document, lambda workflow: self.nested(workflow, folder)))
         if isinstance(document.get("nodes"), list):
-            return reader.read(document, self.registry)
+            return self.with_sound_outputs(reader.read(document, self.registry))
         if isinstance(nodes := document.get("nodes"), Mapping) and "class_type" not in nodes:
             raise malformed(f'the workflow lacks its format version: add "{native.VERSION_KEY}": {native.VERSION}')
         # A saved request body holds the graph under "prompt".

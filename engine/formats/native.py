@@ -72,7 +72,7 @@ def read_value(name: str, value: object) -> object:
         case {"from": str() as node, "output": output, "otherwise": otherwise, **rest} if not rest:
             if re.fullmatch(r"-?[0-9]{1,9}", index := spelt(output)):
                 return Link(node, int(index), otherwise)
-            if isinstance(output, str):
+            if isinstance(output, str | int):
                 return Link(node, output, otherwise)
     raise BadValue(f'has a link in {name} that is not of the form {{"from": NODE, "output": NAME}}')
 
