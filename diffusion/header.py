@@ -19,6 +19,7 @@ Shapes = Mapping[str, tuple[int, ...]]
 IMPOSTORS = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     b"<!doctype": "a web page; download the file itself",
+    b"<?xml": "XML text, perhaps an error from the site that it came from",
     b"<html": "a web page; download the file itself",
     b'{"': "JSON text, perhaps an error from the site that it came from",
     b"\x89png": "a picture",
@@ -98,6 +99,8 @@ def _shards(path: Path) -> list[Path]:
         raise ModelError(f"{path.parent.name}/{path.name} is damaged; download it again") from None
     if missing := [shard.name for shard in shards if not shard.is_file()]:
         raise ModelError(f"{path.parents[1].name} is incomplete: it lacks {path.parent.name}/{missing[0]}")
+    if strangers := [shard.name for shard in shards if format_of(shard) != "safetensors"]:
+        raise ModelError(f"{path.parent.name}/{strangers[0]} is not a safetensors file; download it again")
     return shards
 
 

@@ -30,6 +30,8 @@ from latentloom import InvalidWorkflow, Session
 from latentloom.diffusion import checkpoint, control_files, prompt, text_files
 from latentloom.diffusion.families import FAMILIES
 from latentloom.diffusion.header import read_shapes
+from latentloom.diffusion.patching import with_lora
+from latentloom.diffusion.tokens import tokenized
 from latentloom.diffusion.values import ModelError, WeightsFile
 from latentloom.diffusion.weights import read_tensors
 from latentloom.engine import formats, outputs, pictures, sweeps
@@ -243,8 +245,9 @@ def describe_control(path):
     return control_files.describe(WeightsFile.at(path))
 
 
+@cache
 def shapes_in(layout):
-    return {key: standins.shape_of(shape) for key, shape, *_ in standins.rows(layout)}
+    return {key: weight.shape for key, weight in standins.tiny(layout).items()}
 
 
 HEADERS = {
@@ -273,11 +276,25 @@ def test_the_undamaged_headers_are_known(tmp_path, kind):
 def test_weights_of_odd_shapes(folder, kind, dice):
     describe, headers = HEADERS[kind]
     path = write_hollow(mutated_shapes(dice.choice(headers()), dice), anew(folder, "model", dice))
-    with capped(8000):  # safetensors maps the whole file
+    with capped():
         try:
             describe(path)
         except ModelError as error:
             assert "model " in str(error)
+
+
+@given(st.booleans(), DICE)
+def test_a_lora_or_an_embedding_of_odd_shapes(folder, models, is_lora, dice):
+    model, clip, _ = checkpoint.describe(models / "checkpoints" / "tiny.safetensors")
+    shapes = shapes_in("lora") if is_lora else {"string_to_param.0.a": (3, 64)}
+    path = write_hollow(mutated_shapes(shapes, dice), anew(folder, "model", dice))
+    try:
+        if is_lora:
+            assert with_lora(model, clip, WeightsFile.at(path), 1, 1) != (model, clip)
+        else:
+            assert tokenized(clip, lambda encoder: [prompt.Span(str(path), 1, is_embedding=True)]) != [[[]]]
+    except ModelError as error:
+        assert str(error).startswith("model ")
 
 
 CONFIGS = {

@@ -14,6 +14,8 @@ from helpers import SMALL, TXT2IMG, picture
 
 from latentloom import LatentloomError, Session
 from latentloom.diffusion import checkpoint, networks
+from latentloom.diffusion.header import read_shapes
+from latentloom.diffusion.values import ModelError, WeightsFile
 
 UNET = "model.diffusion_model."
 
@@ -69,6 +71,7 @@ def test_code_in_a_ckpt_never_runs(session, tmp_path, is_zip):
         (lambda data: data[:-1], "is truncated: it has"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda data: b"<!DOCTYPE html><title>Sign in</title>", "a web page"),
+        (lambda data: b'<?xml version="1.0"?><Error>AccessDenied</Error>', "perhaps an error from the site"),
         (lambda data: b"PK\x03\x04" + bytes(99), "truncated or damaged"),
     ],
 )
@@ -76,6 +79,14 @@ def test_a_broken_file_is_named_as_such(session, tmp_path, models, spoil, words)
     (tmp_path / "bad.safetensors").write_bytes(spoil((models / "checkpoints" / "tiny.safetensors").read_bytes()))
     with pytest.raises(LatentloomError, match=rf"bad\.safetensors .*{words}"):
         picture(session, checkpoint=tmp_path / "bad.safetensors")
+
+
+def test_a_shard_that_git_did_not_fetch_is_named_as_such(tmp_path):
+    (folder := tmp_path / "clone" / "unet").mkdir(parents=True)
+    (index := folder / "model.safetensors.index.json").write_text('{"weight_map": {"a": "1.safetensors"}}')
+    (folder / "1.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(ModelError, match=r"1\.safetensors .*Git LFS pointer"):
+        read_shapes(WeightsFile.at(index))
 
 
 def without(weights, part):
