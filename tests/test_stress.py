@@ -21,16 +21,20 @@ from latentloom.engine.jobs.job import Job, Order, Report, State
 
 NULLS = [None] * 100_000
 NAMED_NULLS = dict.fromkeys(map(str, range(len(NULLS))))
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads a process's peak memory in /proc")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="looks into the server's process")
 
 
 def peak_megabytes(server):
     return int(Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
 
 
-def test_a_crowd_loses_nothing(tmp_path, toolbox):
+@needs_linux
+def test_a_crowd_loses_nothing_and_leaves_nothing_open(tmp_path, toolbox):
     with Server(tmp_path, "--models", toolbox) as server:
+        server.wait_for_workers(1)
+        open_files = server.process.num_fds()
         (crowd := Crowd(server, clients=32)).run(100)
+        until(lambda: server.process.num_fds() <= open_files, 10)
     assert set(crowd.statuses.values()) == {"done", "failed", "cancelled"}
 
 

@@ -27,15 +27,19 @@ def few(value: T) -> T:
 Few = BeforeValidator(few)
 
 
-def limited(request: web.Request, most_bytes: int) -> web.Request:
-    """Refused unread if it states its length, and else once it has grown too long."""
-    if (length := request.content_length or 0) > most_bytes:
+def check_length(length: int | None, most_bytes: int) -> None:
+    if length and length > most_bytes:
         raise web.HTTPRequestEntityTooLarge(most_bytes, length)
-    return request.clone(client_max_size=most_bytes)
 
 
 async def read(request: web.Request, most_bytes: int = limits.WORKFLOW_BYTES) -> bytes:
-    return await limited(request, most_bytes).read()
+    """Not by `request.clone(client_max_size=...)`: after a hang-up, a clone and its body stay in a reference cycle."""
+    check_length(request.content_length, most_bytes)
+    data = bytearray()
+    async for piece in request.content.iter_any():
+        data += piece
+        check_length(len(data), most_bytes)
+    return bytes(data)
 
 
 async def parsed(data: bytes, model: type[Body]) -> Body:

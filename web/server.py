@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 
+from latentloom.engine import limits
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.jobs.service import JobService
 from latentloom.web.api.routes import routes as own_routes
@@ -37,7 +38,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def application(site: Site, chores: Iterable[Chore]) -> web.Application:
-    app = web.Application(middlewares=[errors_as_json, guard])
+    app = web.Application(middlewares=[errors_as_json, guard], client_max_size=limits.UPLOAD_BYTES)
     app.on_response_prepare.append(share_with_allowed_origin)
     app[SITE] = site
     for route in (*queue.routes, *files.routes, *information.routes, *sockets.routes):

@@ -14,11 +14,11 @@ from aiohttp.http import HttpProcessingError
 from PIL import Image
 from pydantic import BaseModel
 
-from latentloom.engine import limits, pictures
+from latentloom.engine import pictures
 from latentloom.engine.atomic import create_file, replace_file
 from latentloom.engine.errors import BadValue, brief
 from latentloom.engine.folders import Folders, inside, untagged
-from latentloom.web.bodies import limited
+from latentloom.web.bodies import check_length
 from latentloom.web.site import site_of
 
 routes = web.RouteTableDef()
@@ -81,7 +81,7 @@ def _converted(path: Path, asked: View) -> tuple[bytes, str]:
 @routes.post("/upload/image")
 @routes.post("/upload/mask")
 async def upload(request: web.Request) -> web.Response:
-    form, folders = await _form(limited(request, limits.UPLOAD_BYTES)), site_of(request).folders
+    form, folders = await _form(request), site_of(request).folders
     if not isinstance(file := form.get("image"), web.FileField):
         raise BadValue('the form has no file called "image"')
     to = Destination.model_validate(_filled(form))
@@ -101,6 +101,7 @@ async def upload(request: web.Request) -> web.Response:
 
 
 async def _form(request: web.Request) -> Mapping[str, object]:
+    check_length(request.content_length, request.client_max_size)
     if request.content_type != "multipart/form-data":
         raise BadValue("an upload is sent as multipart/form-data")
     try:
