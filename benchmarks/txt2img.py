@@ -99,10 +99,17 @@ def openvino(job: argparse.Namespace, data: str) -> Paint:
             def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
                 return call(*inputs)[0]
 
+        def exported(*inputs: torch.Tensor) -> Path:
+            """Through a file, and with torch's weights let go, since memory may not hold SDXL three times."""
+            model = ov.convert_model(Plain(), example_input=inputs, input=[one.shape for one in inputs])
+            ov.save_model(model, path := Path(data, f"{type(module).__name__}.xml"), compress_to_fp16=False)
+            for weight in module.parameters():
+                weight.data = torch.empty(0)
+            return path
+
         def run(*inputs: torch.Tensor) -> tuple[torch.Tensor]:
             if not ready:
-                model = ov.convert_model(Plain(), example_input=inputs, input=[one.shape for one in inputs])
-                ready.append(ov.compile_model(model, "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
+                ready.append(ov.compile_model(exported(*inputs), "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
             return (torch.from_numpy(ready[0]([one.contiguous().numpy() for one in inputs])[0]),)
 
         ready: list[Any] = []
