@@ -47,7 +47,7 @@ def home(tmp_path_factory, tiny_weights):
 @pytest.fixture
 def at_home(home, monkeypatch):
     monkeypatch.chdir(home)
-    monkeypatch.setattr(workflows, "__file__", home / "workflows" / "__init__.py")
+    monkeypatch.setattr(workflows, "__file__", str(home / "workflows" / "__init__.py"))
     monkeypatch.setattr(Image.Image, "show", lambda image: None)
     folders = {"HOME": "", "USERPROFILE": "", "LATENTLOOM_DATA": "", "LATENTLOOM_MODELS": "ComfyUI"}
     for name, folder in folders.items():
