@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from latentloom.engine.errors import BadValue, brief, did_you_mean, nearest, offering
+from latentloom.engine.model_paths import ModelPath
 
 DATA_FOLDERS = ("input", "output", "temp")
 MOST_HINTS = 5
 MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin", ".gguf")
 # A diffusers or transformers model is a folder that holds one of these.
 MODEL_FOLDER_MARKS = ("model_index.json", "preprocessor_config.json", "processor_config.json")
+# Windows reads these as a device, a file's hidden stream or another name.
+MISREAD_ON_WINDOWS = re.compile(r'[<>:"|?*\x01-\x1f]|[. ]$|^(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\.|$)', re.IGNORECASE)
+IS_WINDOWS = os.name == "nt"
 # ComfyUI keeps these in folders of their own.
 ALSO_SEARCHED = {
     "checkpoints": ("diffusers",),
@@ -61,6 +65,7 @@ class Folders:
     data: Path
     output: Path
     downloadable: Callable[[Path, str], Download | None] = no_downloads
+    model_paths: tuple[ModelPath, ...] = ()
     # Names that the person at the keyboard typed, as opposed to found in a workflow. These may be any path.
     typed: frozenset[str] = frozenset()
     # Filled by `find`, so that checking a workflow downloads nothing.
@@ -147,7 +152,10 @@ class Folders:
         return any((root / name).is_dir() for root in self._roots(folder))
 
     def _roots(self, folder: str) -> list[Path]:
-        return [self.root(name) for name in (folder, *ALSO_SEARCHED.get(folder, ()))]
+        names = (folder, *ALSO_SEARCHED.get(folder, ()))
+        more = [one for one in self.model_paths if one.folder in names and folder not in DATA_FOLDERS]
+        before, after = ([one.path for one in more if one.comes_first == first] for first in (True, False))
+        return [*before, *map(self.root, names), *after]
 
 
 def untagged(name: str, folder: str) -> tuple[str, str]:
@@ -165,6 +173,8 @@ def inside(root: Path, name: str) -> Path:
         raise BadValue(f"{brief(name)} leads outside the {root.name} folder")
     if re.search(r"[\0\ud800-\udfff]", name) or any(len(part.encode()) > 255 for part in relative.parts):
         raise BadValue(f"{brief(name)} cannot be a file name")
+    if IS_WINDOWS and any(map(MISREAD_ON_WINDOWS.search, relative.parts)):
+        raise BadValue(f"{brief(name)} cannot be a file name on Windows")
     if len(name) > 1024:
         raise BadValue(f"{brief(name)} is too long for a file name")
     return path

@@ -14,6 +14,8 @@ from latentloom.engine.inputs import Text
 
 DATE_FIELDS = {"year": "yyyy", "month": "MM", "day": "dd", "hour": "hh", "minute": "mm", "second": "ss"}
 LONGEST_STEM_BYTES = 230
+# All but a drive's colon, which stays so that C:/ is refused. "A: a cat" is a name.
+FORBIDDEN = re.compile(r'[<>"|?*\x01-\x1f]|(?<!^[A-Za-z]):|:(?![/\\])')
 NUMBERED = re.compile(r"(.*)_(\d{1,9})_(\.\w+)")
 
 
@@ -57,11 +59,11 @@ def _format_date(pattern: str, moment: datetime) -> str:
 
 def _split(root: Path, prefix: str) -> tuple[Path, str]:
     """The folder and the stem, without the characters that Windows forbids, so that names agree everywhere."""
-    inside(root, re.sub(r":(?![/\\])", "_", prefix))  # C:/ is a drive, but "A: a cat" is a name
-    subfolder, _, stem = re.sub(r'[<>:"|?*\x00-\x1f]', "_", prefix).replace("\\", "/").rpartition("/")
+    *parts, stem = FORBIDDEN.sub("_", prefix).replace("\\", "/").split("/")
     if len(stem.encode()) > LONGEST_STEM_BYTES:
         raise BadValue(f"{brief(stem)} is too long for a file name")
-    return inside(root, subfolder), stem or "image"
+    subfolder = "".join(f"{part.rstrip('. ') or part}/" for part in parts)
+    return inside(root, f"{subfolder}{stem}_").parent, stem or "image"
 
 
 def save(folders: Folders, folder_name: str, prefix: str, suffix: str, data: bytes) -> SavedFile:

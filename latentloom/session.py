@@ -85,7 +85,7 @@ class Session:
         """A sweep's cells, checked but not run."""
         graph = read(workflow, self.registry, self._folders.workflows)
         graph.with_values(fixed := self._plain_values(inputs))
-        axes = {name: [*map(self._plain, sweeps.values_of(name, given))] for name, given in over.items()}
+        axes = {name: [*map(self._plain, values)] for name, values in sweeps.axes_of(over).items()}
         table = None
         if isinstance(rows, str | os.PathLike):
             table = tables.read(Path(rows).expanduser())

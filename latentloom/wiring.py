@@ -8,6 +8,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from latentloom import diffusion, engine, nodes
+from latentloom.engine import model_paths
 from latentloom.engine.cache import Cache
 from latentloom.engine.executor import Executor
 from latentloom.engine.folders import Folders
@@ -55,7 +56,7 @@ def make_registry(settings: Settings) -> dict[str, NodeType]:
 
 
 def make_folders(settings: Settings) -> Folders:
-    return Folders(settings.models, settings.data, settings.output, from_catalogue)
+    return Folders(settings.models, settings.data, settings.output, from_catalogue, model_paths.beside(settings.models))
 
 
 def make_owners_folders(settings: Settings) -> Folders:
