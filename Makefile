@@ -8,7 +8,7 @@ EDITOR_NPM := LATENTLOOM_PYTHON=$(abspath $(BIN))/python npm --silent --prefix w
 ON_A_GPU := $(BIN)/python benchmarks/txt2img.py --only latentloom latentloom-fast diffusers-float16 --repeats 5
 MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: image serve test demo-tests cluster-tests kernel-tests gpu parity lint types docs
+.PHONY: image serve test demo-tests cluster-tests kernel-tests lowest-tests gpu parity lint types docs
 .PHONY: editor editor-checks editor-tests editor-benchmark editor-screenshot
 
 image: $(VENV)/installed
@@ -30,6 +30,14 @@ cluster-tests: $(VENV)/installed
 kernel-tests: $(VENV)/installed
 	test -d build/triton || $(BIN)/pip install --quiet --no-deps --target build/triton triton==3.9.0
 	PYTHONPATH=build/triton TRITON_INTERPRET=1 $(BIN)/pytest tests/test_triton.py
+	PYTHONPATH=build/triton $(BIN)/pytest tests/test_triton_compiles.py
+
+# Each dependency at the lowest version that pyproject.toml allows.
+lowest-tests:
+	$(PYTHON) -m venv --clear build/lowest
+	grep -oE '"[a-z_-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/"//; s/>=/==/' > build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/pins.txt --editable '.[dev,inception,ray,upscale]'
+	build/lowest/bin/pytest
 
 gpu: export LATENTLOOM_TUNED_CUDA = 1
 gpu: $(VENV)/installed

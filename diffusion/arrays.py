@@ -50,11 +50,11 @@ def overlap(destination: Array, source: Array, left: int, top: int) -> tuple[Win
 def pasted(destination: Array, source: Array, left: int, top: int, opacity: Array | None = None) -> Array:
     """`opacity` has the source's height and width. Where it is zero, the destination stays exactly as it was."""
     there, here = overlap(destination, source, left, top)
-    result, shown = destination.copy("K"), cycled(source, len(destination))[..., *here]
+    result, shown = destination.copy("K"), cycled(source[..., *here], len(destination))
     if opacity is None:
         result[..., *there] = shown
         return result
-    share = cycled(opacity, len(destination))[..., *here]
+    share = cycled(opacity[..., *here], len(destination))
     rest = 1 - share
     for channel in range(result.shape[1]):  # NumPy is slow to broadcast over a picture's three innermost numbers
         result[:, channel, *there] *= rest

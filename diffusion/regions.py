@@ -61,8 +61,8 @@ def _enclosing(candidates: Sequence[Region], region: Region) -> Region | None:
 def _region(model: Model, cue: Cue, latent: Latent, is_negative: bool) -> Region:
     signal = signal_for(model, cue, latent, is_negative)
     count, _, height, width = latent.samples.shape
-    mask = None if cue.mask is None else cycled(resize_mask(cue.mask, width, height), count)[:, None]
-    area = _bounds(mask) if mask is not None and cue.mask_sets_area else cue.area
+    mask = None if cue.mask is None else cycled(resize_mask(cue.mask[:count], width, height), count)[:, None]
+    area = _bounds(mask) if mask is not None and cue.mask_sets_area else cue.area or _in_shares(cue, height, width)
     top, left, rows, columns = area or (0, 0, height, width)
     if top >= height or left >= width:
         raise ValueError(
@@ -73,6 +73,15 @@ def _region(model: Model, cue: Cue, latent: Latent, is_negative: bool) -> Region
     reach = (min(LONGEST_FADE, rows // 4), min(LONGEST_FADE, columns // 4))
     weight = inner_fade(window, (height, width), reach) if mask is None else mask[..., *window]
     return Region(signal, window, area is not None, weight * cue.strength, cue.span, cue.controls)
+
+
+def _in_shares(cue: Cue, height: int, width: int) -> tuple[int, int, int, int] | None:
+    if cue.area_shares is None:
+        return None
+    top, left, rows, columns = (
+        round(share * side) for share, side in zip(cue.area_shares, (height, width) * 2, strict=True)
+    )
+    return top, left, max(1, rows), max(1, columns)
 
 
 def _bounds(mask: Array) -> tuple[int, int, int, int]:

@@ -57,8 +57,8 @@ def shrunk_mask(mask: Array, width: int, height: int) -> Array:
 def composited(destination: Array, source: Array, left: int, top: int, fills: bool, mask: Array | None) -> Array:
     """Paste through a mask of any size. With `fills`, the source is first stretched to the destination's size."""
     height, width = (destination if fills else source).shape[-2:]
-    opacity = None if mask is None else resize_mask(mask, width, height)
-    return pasted(destination, resize(source, width, height), left, top, opacity)
+    opacity = None if mask is None else resize_mask(mask[: len(destination)], width, height)
+    return pasted(destination, resize(source[: len(destination)], width, height), left, top, opacity)
 
 
 def _sources(old: int, new: int, method: str) -> Tensor:

@@ -21,14 +21,18 @@ LARGEST_AUTOMATIC_TILE = 1024
 
 
 @torch.inference_mode()
-def encode(residency: Residency, vae: Vae, pixels: Array, on_progress: OnProgress) -> Latent:
+def encode(
+    residency: Residency, vae: Vae, pixels: Array, on_progress: OnProgress, tiles: tuple[int, int] | None = None
+) -> Latent:
     """The mode of the posterior. Sides are cropped evenly to a multiple of 8, or for FLUX.2 of 16."""
     module, (_, height, width, _) = residency.module(vae.required()), pixels.shape
     if min(height, width) < (factor := factor_of(_channels(module))):
         raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
     cropped = pixels[:, *multiple_of(factor, height, width), :3].transpose(0, 3, 1, 2)
-    apply, tile = _on_device(residency, lambda x: _encoded(module, x)), _tile(residency, height, width)
-    return Latent(tiled(apply, cropped * 2 - 1, tile, tile // 8 // factor * factor, on_progress))
+    tile, overlap = (length // factor * factor for length in tiles or _tiles(residency, height, width))
+    return Latent(
+        tiled(_on_device(residency, lambda x: _encoded(module, x)), cropped * 2 - 1, tile, overlap, on_progress)
+    )
 
 
 @torch.inference_mode()
@@ -40,7 +44,7 @@ def decode(
     if channels != _channels(module):
         raise ModelError(f"the latent has {channels} channels, but the VAE takes {_channels(module)}")
     factor = factor_of(channels)
-    tile, overlap = tiles or (side := _tile(residency, height * factor, width * factor), side // 8)
+    tile, overlap = tiles or _tiles(residency, height * factor, width * factor)
     apply = _on_device(residency, lambda x: _shades(_decoded(module, x)), factor)
     decoded = tiled(apply, latent.samples, tile // factor, overlap // factor, on_progress)
     return decoded.clip(0, 1, out=decoded).transpose(0, 2, 3, 1)
@@ -75,12 +79,13 @@ def _shades(decoded: Tensor) -> Tensor:
     return (decoded.float() / 2 + 0.5).nan_to_num_(math.nan, math.nan, math.nan)
 
 
-def _tile(residency: Residency, height: int, width: int) -> int:
+def _tiles(residency: Residency, height: int, width: int) -> tuple[int, int]:
     """By the device's whole memory, not by what is free now, so that the same job always gives the same pixels."""
     pixels = residency.device.memory * SHARE_OF_MEMORY / _bytes_per_pixel(residency)
     if height * width <= pixels:
-        return max(height, width)
-    return max(64, min(LARGEST_AUTOMATIC_TILE, math.isqrt(int(pixels)) // 64 * 64))
+        return max(height, width), 0
+    side = max(64, min(LARGEST_AUTOMATIC_TILE, math.isqrt(int(pixels)) // 64 * 64))
+    return side, side // 8
 
 
 def _on_device(residency: Residency, apply: Callable[[Tensor], Tensor], factor: int = 1) -> Callable[[Array], Array]:

@@ -96,11 +96,18 @@ class Shortcuts:
 
 
 @dataclass(frozen=True)
+class FreeU:
+    boosts: tuple[float, float]  # at the deepest width and the next
+    dampings: tuple[float, float]
+    follows_structure: bool = True  # the second version boosts each place by its strength
+
+
+@dataclass(frozen=True)
 class Model:
     family: str
     network: Network
     training: Training
-    free_u: tuple[float, float, float, float] | None = None  # b1, b2, s1, s2
+    free_u: FreeU | None = None
     cfg_rescale: float = 0
     mask_hardness: float = 0  # of differential diffusion
     shortcuts: Shortcuts | None = None
@@ -168,6 +175,7 @@ class Cue:
     pooled: Array | None = None
     sizes: tuple[tuple[str, float], ...] = ()  # what SDXL is told about the picture
     area: tuple[int, int, int, int] | None = None  # top, left, height and width in the latent
+    area_shares: tuple[float, float, float, float] | None = None  # the same as shares of its sides, if that is None
     strength: float = 1.0
     mask: Array | None = None  # already times its own strength
     mask_sets_area: bool = False

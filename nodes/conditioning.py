@@ -73,6 +73,19 @@ def conditioning_set_area(
     return conditioning.changed(area=(y // 8, x // 8, height // 8, width // 8), strength=strength, mask_sets_area=False)
 
 
+@node("ConditioningSetAreaPercentage", category="conditioning")
+def conditioning_set_area_percentage(
+    conditioning: Conditioning,
+    width: Fraction = 1.0,
+    height: Fraction = 1.0,
+    x: Fraction = 0.0,
+    y: Fraction = 0.0,
+    strength: Strength = 1.0,
+) -> Conditioning:
+    """The same in shares of the picture's sides, so that it fits any size."""
+    return conditioning.changed(area=None, area_shares=(y, x, height, width), strength=strength, mask_sets_area=False)
+
+
 @node("ConditioningSetAreaStrength", category="conditioning")
 def conditioning_set_area_strength(conditioning: Conditioning, strength: Strength = 1.0) -> Conditioning:
     """How much a prompt counts among those that it is combined with."""

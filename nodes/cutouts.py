@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from latentloom.diffusion.arrays import Window, cycled, pasted, with_channels
 from latentloom.engine.node import node
-from latentloom.nodes.types import Image, Mask, Megapixels
+from latentloom.nodes.types import Image, Mask, Megapixels, check_size
 
 GRID = 16  # no VAE crops a side that this divides
 
@@ -27,12 +27,14 @@ def image_crop_to_mask(image: Image, mask: Mask, megapixels: Megapixels = 1.0) -
     """The masked part with its surroundings, shrunk if it is over `megapixels`. A small picture stays whole."""
     from latentloom.diffusion.resizing import resize_image, resize_mask, shrunk_mask
 
+    check_size(image.shape[2], image.shape[1], len(mask))
     mask, area = resize_mask(mask, image.shape[2], image.shape[1]), megapixels * 1024**2
     rows, columns = _surroundings(mask, area)
     part, opacity = image[:, rows, columns], mask[:, rows, columns]
     factor = min(1, math.sqrt(area / opacity[0].size))
     height, width = (max(1, round(side * factor)) for side in opacity.shape[1:])
     margins = ((0, 0), (0, -height % GRID), (0, -width % GRID))
+    check_size(width + margins[2][1], height + margins[1][1], max(len(image), len(mask)))
     return (
         np.pad(resize_image(part, width, height, "area"), (*margins, (0, 0)), "edge"),
         np.pad(shrunk_mask(opacity, width, height), margins, "edge"),
@@ -63,6 +65,7 @@ def image_paste_cutout(image: Image, cutout: Cutout) -> Image:
     (height, width), (_, full_height, full_width) = cutout.painted_size, cutout.opacity.shape
     if image.shape[1:3] != (padded := (height + -height % GRID, width + -width % GRID)):
         raise ValueError(f"the cutout was {padded[1]}×{padded[0]}, but the image is {image.shape[2]}×{image.shape[1]}")
+    check_size(cutout.whole.shape[2], cutout.whole.shape[1], len(image))
     part = resize_image(image[:, :height, :width], full_width, full_height, "bicubic").clip(0, 1)
     whole = cycled(cutout.whole, max(len(cutout.whole), len(image)))
     below, above = (one.transpose(0, 3, 1, 2) for one in (whole, with_channels(part, whole.shape[-1])))

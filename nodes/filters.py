@@ -8,7 +8,7 @@ import numpy as np
 from latentloom.diffusion.arrays import cycled, with_channels
 from latentloom.engine.inputs import Choice, Float, Int
 from latentloom.engine.node import node
-from latentloom.nodes.types import Fraction, Image
+from latentloom.nodes.types import Fraction, Image, check_size
 
 Radius = Annotated[int, Int(1, 31)]
 Spread = Annotated[float, Float(0.1, 10, step=0.01)]
@@ -55,6 +55,7 @@ def image_blend(
     from latentloom.diffusion.resizing import resize_image
 
     count, (_, height, width, channels) = max(len(image1), len(image2)), image1.shape
+    check_size(width, height, count)
     below = cycled(image1, count)
     above = cycled(resize_image(with_channels(image2, channels), width, height, "bicubic", crop=True), count)
     result = BLENDS[blend_mode](below, above) - below

@@ -133,6 +133,7 @@ def join_image_with_alpha(image: Image, alpha: Mask) -> Image:
     from latentloom.diffusion.resizing import resize_mask
 
     count, (_, height, width, _) = max(len(image), len(alpha)), image.shape
+    check_size(width, height, count)
     opacity = 1 - cycled(resize_mask(alpha, width, height), count)[..., None]
     return np.concatenate([cycled(image, count)[..., :3], opacity], -1)
 

@@ -66,7 +66,7 @@ def _greyed(pixels: Image, mask: Mask) -> tuple[Image, Mask]:
 
     count, height, width, _ = pixels.shape
     window = multiple_of(8, height, width)
-    mask = resize_mask(mask, width, height)[:, *window]
+    mask = resize_mask(mask[:count], width, height)[:, *window]
     return np.where(cycled(mask, count)[..., None].round(), np.float32(0.5), pixels[:, *window]), mask
 
 

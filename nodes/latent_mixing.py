@@ -43,8 +43,7 @@ def latent_blend(samples1: Latent, samples2: Latent, blend_factor: Fraction = 0.
 def latent_batch(samples1: Latent, samples2: Latent) -> Latent:
     """One batch after the other, at the first's size. Each latent keeps the noise that it had in its own."""
     indices = tuple(index for one in (samples1, samples2) for index in one.batch_index or range(len(one.samples)))
-    _, _, height, width = samples1.samples.shape
-    check_size(8 * width, 8 * height, len(indices))
+    _check_batch(samples1, len(indices))
     joined = np.concatenate([samples1.samples, _fitted(samples2, samples1)])
     return replace(samples1, samples=joined, batch_index=indices, part_of=None)
 
@@ -53,7 +52,12 @@ def _fitted(latent: Latent, to: Latent, method: str = "bilinear") -> Array:
     from latentloom.diffusion.resizing import resize
 
     _check_alike(latent, to)
+    _check_batch(to, len(latent.samples))
     return resize(latent.samples, to.samples.shape[3], to.samples.shape[2], method, crop=True)
+
+
+def _check_batch(like: Latent, count: int) -> None:
+    check_size(8 * like.samples.shape[3], 8 * like.samples.shape[2], count)
 
 
 def _check_alike(one: Latent, other: Latent) -> None:

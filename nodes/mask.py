@@ -75,7 +75,7 @@ def mask_composite(
 ) -> Mask:
     """Combine two masks where they overlap."""
     there, here = overlap(destination, source, x, y)
-    result, above = destination.copy(), cycled(source, len(destination))[:, *here]
+    result, above = destination.copy(), cycled(source[:, *here], len(destination))
     below = result[:, *there]
     if operation in LOGIC:
         below[...] = LOGIC[operation](below.round(), above.round())
@@ -110,8 +110,9 @@ def grow_mask(
     while grown < reach:
         # Copies of a shape that has grown by n leave no gaps if they lie up to n apart, so the steps can double.
         step = min(max(1, grown), reach - grown)
-        padded = np.pad(result, ((0, 0), (step, step), (step, step)), "edge")
+        down, across = min(step, height), min(step, width)
+        padded = np.pad(result, ((0, 0), (down, down), (across, across)), "edge")
         for row, column in corners:
-            result = np.maximum(result, padded[:, row * step :, column * step :][:, :height, :width])
+            result = np.maximum(result, padded[:, row * down :, column * across :][:, :height, :width])
         grown += step
     return result if expand >= 0 else -result

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from latentloom.diffusion.values import Model, Prediction
+from latentloom.diffusion.values import FreeU, Model, Prediction
 from latentloom.engine.inputs import Choice, Float
 from latentloom.engine.node import node
 from latentloom.nodes.sigmas import check_sigma_range
@@ -46,7 +46,13 @@ def rescale_cfg(model: Model, multiplier: Fraction = 0.7) -> Model:
 @node("FreeU_V2", category="model", runs_early=True)
 def free_u_v2(model: Model, b1: Strength = 1.3, b2: Strength = 1.4, s1: Strength = 0.9, s2: Strength = 0.2) -> Model:
     """Weigh the UNet's own features (b) against its skip connections (s), in its two deepest widths."""
-    return replace(model, free_u=(b1, b2, s1, s2))
+    return replace(model, free_u=FreeU((b1, b2), (s1, s2)))
+
+
+@node("FreeU", category="model", runs_early=True)
+def free_u(model: Model, b1: Strength = 1.1, b2: Strength = 1.2, s1: Strength = 0.9, s2: Strength = 0.2) -> Model:
+    """Its first version, which strengthens all of the picture alike."""
+    return replace(model, free_u=FreeU((b1, b2), (s1, s2), follows_structure=False))
 
 
 @node("DifferentialDiffusion", category="model", runs_early=True)

@@ -93,5 +93,7 @@ class Runtime(Service):
 
     def _circumstances(self) -> object:
         variables = sorted(item for item in os.environ.items() if item[0].startswith(VARIABLES_THAT_STEER_TORCH))
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        cores = os.cpu_count()
+        if sys.platform == "linux":
+            cores = len(os.sched_getaffinity(0))
         return self._wanted, self._build, platform.node(), round(psutil.boot_time()), cores, variables

@@ -9,6 +9,10 @@ from latentloom.engine.node import node
 from latentloom.nodes.runtime import Runtime
 from latentloom.nodes.types import Image
 
+TileSide = Annotated[int, Int(64, 4096, step=32)]
+Overlap = Annotated[int, Int(0, 4096, step=32)]
+Frames = Annotated[int, Int(4, 4096, step=4)]
+
 
 @node("VAEEncode", category="latent")
 def vae_encode(pixels: Image, vae: Vae, runtime: Runtime, context: Context) -> Latent:
@@ -31,10 +35,10 @@ def vae_decode_tiled(
     *,
     samples: Latent,
     vae: Vae,
-    tile_size: Annotated[int, Int(64, 4096, step=32)] = 512,
-    overlap: Annotated[int, Int(0, 4096, step=32)] = 64,
-    temporal_size: Annotated[int, Int(8, 4096, step=4)] = 64,
-    temporal_overlap: Annotated[int, Int(4, 4096, step=4)] = 8,
+    tile_size: TileSide = 512,
+    overlap: Overlap = 64,
+    temporal_size: Frames = 64,
+    temporal_overlap: Frames = 8,
     runtime: Runtime,
     context: Context,
 ) -> Image:
@@ -42,3 +46,21 @@ def vae_decode_tiled(
     from latentloom.diffusion.vae import decode
 
     return decode(runtime.residency, vae, samples, context.progress, (tile_size, min(overlap, tile_size // 4)))
+
+
+@node("VAEEncodeTiled", category="latent")
+def vae_encode_tiled(
+    *,
+    pixels: Image,
+    vae: Vae,
+    tile_size: TileSide = 512,
+    overlap: Overlap = 64,
+    temporal_size: Frames = 64,
+    temporal_overlap: Frames = 8,
+    runtime: Runtime,
+    context: Context,
+) -> Latent:
+    """Encode in the same way."""
+    from latentloom.diffusion.vae import encode
+
+    return encode(runtime.residency, vae, pixels, context.progress, (tile_size, min(overlap, tile_size // 4)))

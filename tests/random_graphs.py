@@ -43,6 +43,7 @@ SMALL_VALUES = {
     "sampler_name": ["euler", "euler_ancestral", "dpmpp_2m", "dpmpp_2m_sde", "uni_pc"],
     "config_name": ["v1-inference.yaml", "v2-inference-v.yaml"],
 }
+FAVOURITES = ("KSampler", "LoraLoader", "CLIPTextEncode")
 DEEPEST = 3
 
 
@@ -138,6 +139,7 @@ class Draft:
         if made and (depth >= DEEPEST or self.random.random() < 0.4):
             return self.random.choice(made)
         kinds = self._makers(socket)
+        kinds += [kind for kind in kinds if kind.name in FAVOURITES] * (len(kinds) // 2)
         if depth >= DEEPEST:
             kinds = [kind for kind in kinds if not _sockets(kind)] or [BUILT_IN[SIMPLEST[socket]]]
         return self._add(self.random.choice(kinds), socket, depth + 1, barred)

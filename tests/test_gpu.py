@@ -20,6 +20,7 @@ from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import (
     Conditioning,
     Control,
+    FreeU,
     Guider,
     Latent,
     Noise,
@@ -72,7 +73,7 @@ FEATURES = {
     "sdxl": {"name": "xl"},
     "inpainting": {"name": "inpaint", "mask": PIXELS[..., 0].round()},
     "controlnet": {"control": True},
-    "freeu": {"free_u": (1.3, 1.4, 0.9, 0.2), "size": (16, 16)},
+    "freeu": {"free_u": FreeU((1.3, 1.4), (0.9, 0.2)), "size": (16, 16)},
     "fast": {"shortcuts": Shortcuts(deep_every=2)},
     "brownian": {"sampler": "dpmpp_2m_sde"},
 }

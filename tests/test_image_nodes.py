@@ -1,11 +1,13 @@
 """The nodes that need no model."""
 
+import itertools
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT, api, plain
+from caps import capped
+from helpers import ROOT, api, plain, relative_error
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -151,3 +153,45 @@ def test_a_batch_of_masks_is_previewed(session):
 def test_two_nodes_cannot_share_a_name():
     with pytest.raises(ValueError, match="already a node called ImageInvert"):
         registry_of([BUILT_IN["ImageInvert"], replace(BUILT_IN["ImageInvert"])])
+
+
+def _array_inputs(kind):
+    return {name: one.kind.socket for name, one in kind.inputs.items() if one.kind.socket in ("IMAGE", "MASK", "LATENT")}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name, kind in BUILT_IN.items()
+        if len(_array_inputs(kind)) > 1 and not kind.provided and kind.category != "evaluation"
+    ],
+)
+def test_a_long_batch_beside_a_large_picture_is_no_blow_up(name):
+    def blank(socket, count, side):
+        if socket == "LATENT":
+            return Latent(np.ones((count, 4, max(1, side // 8), max(1, side // 8)), np.float32))
+        return np.ones((count, side, side, 3)[: 3 + (socket == "IMAGE")], np.float32)
+
+    inputs = _array_inputs(BUILT_IN[name])
+    more = {"resize_source": True} if "resize_source" in BUILT_IN[name].inputs else {}
+    for shapes in itertools.product([(4096, 1), (1, 1024)], repeat=len(inputs)):
+        values = {key: blank(socket, *shape) for (key, socket), shape in zip(inputs.items(), shapes, strict=True)}
+        try:
+            with capped():
+                call(name, **values, **more)
+        except ValueError as error:
+            assert "exceed the limit" in str(error)
+
+
+def test_a_picture_is_encoded_in_tiles(session):
+    def encoded(kind, **inputs):
+        loader = ("CheckpointLoaderSimple", {"ckpt_name": "tiny.safetensors"})
+        nodes = api(model=loader, encode=(kind, {"pixels": ["blank", 0], "vae": ["model", 2], **inputs}))
+        nodes = plain(0x336699) | nodes | api(save=("SaveLatent", {"samples": ["encode", 0]}))
+        session.run(nodes, **{"blank.width": 200, "blank.height": 72})
+        return call("LoadLatent", max(session.settings.output.glob("latents/*"))).samples
+
+    whole, tiles = encoded("VAEEncode"), encoded("VAEEncodeTiled", tile_size=96, overlap=20)
+    assert 0 < relative_error(tiles, whole) < 0.5
+    assert np.array_equal(encoded("VAEEncodeTiled", tile_size=256), whole)

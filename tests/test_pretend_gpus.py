@@ -19,7 +19,7 @@ from latentloom.diffusion import checkpoint, mps, tuning, vae
 from latentloom.diffusion.compact import StreamedLinear
 from latentloom.diffusion.device import choose
 from latentloom.diffusion.residency import Residency
-from latentloom.diffusion.values import Sigmas, WeightsFile
+from latentloom.diffusion.values import FreeU, Sigmas, WeightsFile
 from latentloom.engine.events import Progress
 
 
@@ -62,7 +62,10 @@ def test_a_card_that_torch_cannot_start_is_passed_over():
     ("kind", "features"),
     [
         ("cuda", {"name": "inpaint", "mask": PIXELS[..., 0].round(), "control": True, "sampler": "euler_ancestral"}),
-        ("mps", {"lora": "lora", "free_u": (1.3, 1.4, 0.9, 0.2), "size": (9, 7), "sampler": "dpmpp_2m_sde_gpu"}),
+        (
+            "mps",
+            {"lora": "lora", "free_u": FreeU((1.3, 1.4), (0.9, 0.2)), "size": (9, 7), "sampler": "dpmpp_2m_sde_gpu"},
+        ),
     ],
 )
 def test_a_unet_samples_what_it_does_on_the_cpu(toolbox, kind, features):

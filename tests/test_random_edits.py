@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 import standins
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image as Pillow
 from random_graphs import Draft
@@ -58,7 +58,7 @@ def rewrite_file(data, random, name):
         standins.write({"emb_params": standins.weight(f"version {seed}", (2, 64))}, data / name)
 
 
-@settings(max_examples=settings.default.max_examples // 6)
+@settings(max_examples=settings.default.max_examples // 6, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_a_cached_run_of_real_nodes_equals_an_uncached_one(tmp_path_factory, toolbox, random):
     data = tmp_path_factory.mktemp("edits")
@@ -68,19 +68,22 @@ def test_a_cached_run_of_real_nodes_equals_an_uncached_one(tmp_path_factory, too
     for name in files:
         rewrite_file(data, random, name)
     options = {"data": data, "device": "cpu", "precision": "fp32"}
-    budgets = {name: random.choice(["300KB", "1GB"]) for name in ("memory_cache", "disk_cache", "model_memory")}
+    budgets = {name: random.choice(["300KB", "1GB", "1GB"]) for name in ("memory_cache", "disk_cache", "model_memory")}
     cached, draft = latentloom.Session(**options, **budgets), Draft(random, {socket: socket for socket in ENDS})
     for _ in range(EDITS):
-        match random.choice(["edit", "edit", "rewrite", "restart", "cancel"]):
+        match random.choice(["edit", "edit", "rewrite", "rewrite", "restart", "cancel"]):
+            case "edit":
+                draft.edit()
             case "rewrite":
-                rewrite_file(data, random, random.choice(files))
+                for name in random.sample(files, 3):
+                    rewrite_file(data, random, name)
             case "restart":
                 cached = latentloom.Session(**options, **budgets)
+                draft.edit()
             case "cancel":
                 draft.edit()
                 with suppress(Cancelled):
                     outcome(cached, draft.graph, map(random.randrange(12).__lt__, count()).__next__)
-        draft.edit()
         uncached = latentloom.Session(**options | {"data": data / "fresh", "models": data / "models"}, disk_cache=0)
         shutil.copytree(data / "input", data / "fresh" / "input", dirs_exist_ok=True)
         assert outcome(cached, draft.graph) == outcome(uncached, draft.graph)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from latentloom.diffusion.free_u import FreeU, reweighted
+from latentloom.diffusion.free_u import reweighted
 from latentloom.diffusion.fused.blocks import Block, Fused, for_each_row
 from latentloom.diffusion.fused.kernels import Kernels, Layer
-from latentloom.diffusion.values import ModelError
+from latentloom.diffusion.values import FreeU, ModelError
 
 # The options of diffusers that no Stable Diffusion model uses, with the values that they all have.
 FIXED_OPTIONS = {
