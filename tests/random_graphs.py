@@ -43,8 +43,17 @@ SMALL_VALUES = {
     "sampler_name": ["euler", "euler_ancestral", "dpmpp_2m", "dpmpp_2m_sde", "uni_pc"],
     "config_name": ["v1-inference.yaml", "v2-inference-v.yaml"],
 }
-FAVOURITES = ("KSampler", "LoraLoader", "CLIPTextEncode")
 DEEPEST = 3
+# Every draft grows from this, which reads a file of each kind.
+SAMPLING = {"positive": Link("text"), "negative": Link("text"), "latent_image": Link("encode"), "steps": 1, "cfg": 1}
+STEM = {
+    "model": Node("CheckpointLoaderSimple", {"ckpt_name": "tiny.safetensors"}),
+    "lora": Node("LoraLoader", {"model": Link("model"), "clip": Link("model", 1), "lora_name": "lora.safetensors"}),
+    "text": Node("CLIPTextEncode", {"clip": Link("lora", 1), "text": PROMPTS[-1]}),
+    "picture": Node("LoadImage", {"image": "a.png"}),
+    "encode": Node("VAEEncode", {"pixels": Link("picture"), "vae": Link("model", 2)}),
+    "sampler": Node("KSampler", {"model": Link("lora"), **SAMPLING}),
+}
 
 
 def _is_usable(kind):
@@ -67,12 +76,13 @@ def _sockets(kind):
 
 
 class Draft:
-    """`ends` names, for each kind of value, the output node that takes it."""
+    """`ends` are kinds of value. For each there is an output node of the same name, which takes one."""
 
     def __init__(self, random, ends):
-        self.random, self.nodes, self.past = random, {}, []
-        for socket, end in ends.items():
-            self.nodes[end] = Node(end, {"value": self._source(socket, 0, ())})
+        self.random, self.nodes, self.past = random, dict(STEM), []
+        self.nodes["stem"] = Node("LATENT", {"value": Link("sampler")})
+        for socket in ends:
+            self.nodes[socket] = Node(socket, {"value": self._source(socket, 0, ())})
 
     @property
     def graph(self):
@@ -139,7 +149,6 @@ class Draft:
         if made and (depth >= DEEPEST or self.random.random() < 0.4):
             return self.random.choice(made)
         kinds = self._makers(socket)
-        kinds += [kind for kind in kinds if kind.name in FAVOURITES] * (len(kinds) // 2)
         if depth >= DEEPEST:
             kinds = [kind for kind in kinds if not _sockets(kind)] or [BUILT_IN[SIMPLEST[socket]]]
         return self._add(self.random.choice(kinds), socket, depth + 1, barred)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from caps import capped
-from helpers import ROOT, api, plain, relative_error
+from helpers import ROOT, api, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -156,7 +156,9 @@ def test_two_nodes_cannot_share_a_name():
 
 
 def _array_inputs(kind):
-    return {name: one.kind.socket for name, one in kind.inputs.items() if one.kind.socket in ("IMAGE", "MASK", "LATENT")}
+    return {
+        name: one.kind.socket for name, one in kind.inputs.items() if one.kind.socket in ("IMAGE", "MASK", "LATENT")
+    }
 
 
 @pytest.mark.parametrize(
@@ -185,13 +187,13 @@ def test_a_long_batch_beside_a_large_picture_is_no_blow_up(name):
 
 
 def test_a_picture_is_encoded_in_tiles(session):
-    def encoded(kind, **inputs):
+    def encoded(kind, width=200, **inputs):
         loader = ("CheckpointLoaderSimple", {"ckpt_name": "tiny.safetensors"})
         nodes = api(model=loader, encode=(kind, {"pixels": ["blank", 0], "vae": ["model", 2], **inputs}))
         nodes = plain(0x336699) | nodes | api(save=("SaveLatent", {"samples": ["encode", 0]}))
-        session.run(nodes, **{"blank.width": 200, "blank.height": 72})
+        session.run(nodes, **{"blank.width": width, "blank.height": 72})
         return call("LoadLatent", max(session.settings.output.glob("latents/*"))).samples
 
     whole, tiles = encoded("VAEEncode"), encoded("VAEEncodeTiled", tile_size=96, overlap=20)
-    assert 0 < relative_error(tiles, whole) < 0.5
+    assert tiles.shape == whole.shape and np.allclose(tiles[..., :10], encoded("VAEEncode", 96)[..., :10], atol=1e-6)
     assert np.array_equal(encoded("VAEEncodeTiled", tile_size=256), whole)

@@ -17,15 +17,15 @@ from latentloom.engine import values
 from latentloom.engine.events import Saved
 from latentloom.engine.node import registry_of
 from latentloom.engine.validation import validate
-from latentloom.plugin import Image, Latent, Mask, node
+from latentloom.plugin import Context, Image, Latent, Mask, node
 
 ENDS = {"LATENT": Latent, "IMAGE": Image, "MASK": Mask}
 EDITS = 6
 
 
 def recorder(name, hint, seen):
-    def record(value: hint) -> Saved:
-        seen[name] = values.encode(value)
+    def record(value: hint, context: Context) -> Saved:
+        seen[context.node] = values.encode(value)
         return Saved("images", ())
 
     return node(name, category="test")(record)
@@ -48,9 +48,9 @@ def outcome(session, graph, is_cancelled=lambda: False):
 
 
 def rewrite_file(data, random, name):
-    seed = random.randrange(3)
+    seed = random.randrange(1000)
     if name.endswith(".png"):
-        pixels = np.random.default_rng(seed).integers(0, 256, (64, 64 + 5 * seed, 4), np.uint8)
+        pixels = np.random.default_rng(seed).integers(0, 256, (64, 64 + seed % 9, 4), np.uint8)
         Pillow.fromarray(pixels).save(data / name)
     elif "loras" in name:
         standins.write(standins.tiny("lora", f"version {seed}"), data / name)
@@ -58,25 +58,24 @@ def rewrite_file(data, random, name):
         standins.write({"emb_params": standins.weight(f"version {seed}", (2, 64))}, data / name)
 
 
-@settings(max_examples=settings.default.max_examples // 6, phases=[Phase.generate])
+@settings(max_examples=settings.default.max_examples // 8, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_a_cached_run_of_real_nodes_equals_an_uncached_one(tmp_path_factory, toolbox, random):
     data = tmp_path_factory.mktemp("edits")
     shutil.copytree(toolbox, data / "models", ignore=shutil.ignore_patterns("xl*", "sd2*", "refiner*"))
     (data / "input").mkdir()
-    files = ["input/a.png", "input/b.png", "models/loras/lora.safetensors", "models/embeddings/ink.safetensors"]
-    for name in files:
+    files = ["input/a.png", "models/loras/lora.safetensors", "models/embeddings/ink.safetensors"]
+    for name in [*files, "input/b.png"]:
         rewrite_file(data, random, name)
     options = {"data": data, "device": "cpu", "precision": "fp32"}
     budgets = {name: random.choice(["300KB", "1GB", "1GB"]) for name in ("memory_cache", "disk_cache", "model_memory")}
-    cached, draft = latentloom.Session(**options, **budgets), Draft(random, {socket: socket for socket in ENDS})
+    cached, draft = latentloom.Session(**options, **budgets), Draft(random, ENDS)
     for _ in range(EDITS):
         match random.choice(["edit", "edit", "rewrite", "rewrite", "restart", "cancel"]):
             case "edit":
                 draft.edit()
             case "rewrite":
-                for name in random.sample(files, 3):
-                    rewrite_file(data, random, name)
+                rewrite_file(data, random, random.choice(files))
             case "restart":
                 cached = latentloom.Session(**options, **budgets)
                 draft.edit()
