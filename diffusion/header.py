@@ -170,9 +170,9 @@ def complete(source: WeightsFile | Path) -> Iterator[None]:
     name = (source if isinstance(source, Path) else source.path).name
     try:
         yield
-    except ModelError:
+    except (ModelError, OSError, MemoryError, ImportError):
         raise
     except KeyError as error:
         raise ModelError(f"{name} is incomplete, or of a variant that cannot be run: it lacks {error}") from error
-    except (IndexError, ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
+    except Exception as error:  # diffusers and transformers refuse a setting with errors of every kind
         raise ModelError(f"{name} is damaged, or of a variant that cannot be run ({error!s:.200})") from error
