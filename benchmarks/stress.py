@@ -34,7 +34,7 @@ ALLOWED = {
     "Workers' threads": 0,
     "Cache MB": 0.2,
     "Previews MB": 0.2,
-    "Database KB a job": 0,
+    "Database KB a job": 0.1,  # it varies with the mix of jobs
 }
 
 

@@ -1,5 +1,6 @@
 """Starting the server."""
 
+import gc
 from collections.abc import Sequence
 from contextlib import closing
 from functools import lru_cache, partial
@@ -21,6 +22,7 @@ from latentloom.web.site import Site
 
 
 def serve(settings: Settings, host: str, port: int, token: str, previews: bool, origins: Sequence[str] = ()) -> None:
+    gc.set_threshold(2000)  # not the command line's rare collections: a dropped connection leaves reference cycles
     allowed = frozenset(origin.lower().rstrip("/") for origin in origins)
     guard.check_exposure(host, token, allowed)
     with closing(server.listen(host, port)) as listener, closing(Store(settings.data / "jobs.db")) as store:
