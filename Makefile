@@ -8,7 +8,7 @@ EDITOR_NPM := LATENTLOOM_PYTHON=$(abspath $(BIN))/python npm --silent --prefix w
 ON_A_GPU := $(BIN)/python benchmarks/txt2img.py --only latentloom latentloom-fast diffusers-float16 --repeats 5
 MODULES := web/editor/node_modules/.package-lock.json
 
-.PHONY: image serve test demo-tests cluster-tests kernel-tests lowest-tests gpu parity lint types docs
+.PHONY: image serve test demo-tests cluster-tests kernel-tests lowest-tests stress fuzz growth gpu parity lint types docs
 .PHONY: editor editor-checks editor-tests editor-benchmark editor-screenshot
 
 image: $(VENV)/installed
@@ -38,6 +38,17 @@ lowest-tests:
 	grep -oE '"[a-z_-]+>=[0-9.]+' pyproject.toml | grep -v setuptools | sed 's/"//; s/>=/==/' > build/lowest/pins.txt
 	build/lowest/bin/pip install --quiet --constraint build/lowest/pins.txt --editable '.[dev,inception,ray,upscale]'
 	build/lowest/bin/pytest
+
+stress: $(VENV)/installed
+	$(BIN)/python benchmarks/stress.py
+	$(BIN)/python benchmarks/conformance.py
+
+fuzz: $(VENV)/installed
+	$(BIN)/pytest --hypothesis-profile long tests/test_fuzzing.py tests/test_bad_requests.py tests/test_random_edits.py
+
+growth: $(VENV)/installed
+	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/server_growth.py
 
 gpu: export LATENTLOOM_TUNED_CUDA = 1
 gpu: $(VENV)/installed

@@ -91,7 +91,7 @@ class Folders:
         if download and download.path.exists():
             return download.path
         if "://" not in name:
-            for root in self._roots(folder):
+            for root in self.roots(folder):
                 if _is_usable(path := inside(root, name)):
                     return path
         if download:
@@ -109,14 +109,9 @@ class Folders:
     def is_misplaced(self, folder: str, name: str) -> bool:
         """Whether nothing is where the name says, nor to be had under that name from the Hub."""
         with suppress(BadValue):  # it may be a path on someone else's machine
-            if self.typed_path(name) or any(_is_usable(inside(root, name)) for root in self._roots(folder)):
+            if self.typed_path(name) or any(_is_usable(inside(root, name)) for root in self.roots(folder)):
                 return False
         return not ("/" in name and self.downloadable(self.root(folder), name))
-
-    def elsewhere(self, folder: str, name: str) -> list[str]:
-        """The files of the same name in other subfolders, if none is where the name says."""
-        found = self.names(folder) if self.is_misplaced(folder, name) else []
-        return [other for other in found if last_part(other) == last_part(name)]
 
     def find_folder(self, folder: str, name: str) -> Path:
         if (path := self.typed_path(name) or inside(*self._untagged(name, folder))).is_dir() and name:
@@ -128,15 +123,19 @@ class Folders:
         return sorted({str(parent) for name in self.names(folder) for parent in PurePosixPath(name).parents[:-1]})
 
     def names(self, folder: str) -> list[str]:
-        found = {name for root in self._roots(folder) for name in _walk(root, "", frozenset())}
+        found = {name for root in self.roots(folder) for name in _walk(root, "", frozenset())}
         if folder in DATA_FOLDERS:
             return sorted(found)
         return sorted(name for name in found if name.lower().endswith(MODEL_SUFFIXES) or self._is_folder(folder, name))
 
+    def names_by_last_part(self, folder: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names(folder):
+            found.setdefault(last_part(name), []).append(name)
+        return found
+
     def _hint(self, folder: str, name: str) -> str:
-        by_last_part: dict[str, list[str]] = {}
-        for found in self.names(folder):
-            by_last_part.setdefault(last_part(found), []).append(found)
+        by_last_part = self.names_by_last_part(folder)
         likely = [found for part in nearest(last_part(name), by_last_part) for found in by_last_part[part]]
         return offering(likely[:MOST_HINTS])
 
@@ -149,9 +148,10 @@ class Folders:
         return self.root(folder), name
 
     def _is_folder(self, folder: str, name: str) -> bool:
-        return any((root / name).is_dir() for root in self._roots(folder))
+        return any((root / name).is_dir() for root in self.roots(folder))
 
-    def _roots(self, folder: str) -> list[Path]:
+    def roots(self, folder: str) -> list[Path]:
+        """Where its files may be, in the order of search."""
         names = (folder, *ALSO_SEARCHED.get(folder, ()))
         more = [one for one in self.model_paths if one.folder in names and folder not in DATA_FOLDERS]
         before, after = ([one.path for one in more if one.comes_first == first] for first in (True, False))

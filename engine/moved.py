@@ -12,13 +12,7 @@ from latentloom.engine.node import Registry
 
 def relocated(graph: Graph, registry: Registry, folders: Folders) -> Graph:
     """With a notice for each name that it changes."""
-
-    @cache
-    def by_last_part(folder: str) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in folders.names(folder):
-            found.setdefault(last_part(name), []).append(name)
-        return found
+    by_last_part = cache(folders.names_by_last_part)
 
     def elsewhere(folder: str, name: str) -> list[str]:
         if folder in DATA_FOLDERS or not folders.is_misplaced(folder, name):

@@ -23,7 +23,9 @@ def embedding_finder(folders: Folders) -> Callable[[str], Path]:
 
     @cache
     def find(name: str) -> Path:
-        if (usual := inside(folders.root("embeddings"), f"{name}.safetensors")).is_file():  # spares listing them all
+        if (
+            usual := inside(folders.roots("embeddings")[0], f"{name}.safetensors")
+        ).is_file():  # spares listing them all
             return usual
         wanted = "/" + name.replace("\\", "/")
         spellings = {str(file): (f"/{file}", f"/{file.with_suffix('')}") for file in files()}

@@ -15,9 +15,12 @@ from latentloom.engine import outputs
 from latentloom.engine.errors import BadValue
 from latentloom.engine.events import Saved
 from latentloom.engine.folders import Folders, files_below
+from latentloom.engine.graph import Graph, Node
 from latentloom.engine.jobs import luggage
 from latentloom.engine.jobs.cluster_folders import GuestFolders, HostFolders
 from latentloom.engine.jobs.needs import Needs, needs_of, stock_of
+from latentloom.engine.moved import relocated
+from latentloom.nodes import BUILT_IN
 
 FILES = st.dictionaries(st.sampled_from(["cat.png", "set/a", "set/é b", "set/more/c"]), st.binary(max_size=9))
 
@@ -93,7 +96,9 @@ def test_a_job_needs_what_cannot_be_downloaded(session):
 def test_each_end_finds_what_the_other_has(tmp_path):
     host = HostFolders.around(folders_in(tmp_path), stock=lambda: frozenset({"loras/a/b.safetensors"}))
     assert host.find("loras", "a\\b.safetensors") == tmp_path / "models/loras/a/b.safetensors"
-    assert [host.elsewhere("loras", name) for name in ("a/b.safetensors", "b.safetensors")] == [[], ["a/b.safetensors"]]
+    for name, notices in (("a/b.safetensors", 0), ("b.safetensors", 1)):
+        graph = relocated(Graph({"lora": Node("LoraLoader", {"lora_name": name})}), BUILT_IN, host)
+        assert (graph.nodes["lora"].inputs["lora_name"], len(graph.notices)) == ("a/b.safetensors", notices)
     with pytest.raises(BadValue, match=r"did you mean 'a/b\.safetensors'"):
         host.find("loras", "a/c.safetensors")
     guest = GuestFolders.around(folders_in(tmp_path), copies=tmp_path / "copies")

@@ -30,10 +30,6 @@ class HostFolders(_Extension):
                 raise
         return inside(self.root(folder), name)
 
-    def elsewhere(self, folder: str, name: str) -> list[str]:
-        places = super().elsewhere(folder, name)
-        return [] if places and self._is_stocked(folder, name) else places
-
     def names(self, folder: str) -> list[str]:
         if folder in DATA_FOLDERS:
             return super().names(folder)

@@ -38,7 +38,7 @@ def needs_of(program: Program) -> Needs:
             if folder in DATA_FOLDERS:
                 inputs.update(_data_names(folders, path))
                 continue
-            name = _model_name(folders, path)
+            name = _model_name(folders, folder, path)
             if name and not folders.downloadable(folders.root(folder), name) and path not in folders.downloads:
                 required.add(f"{folder}/{name}")
             if not step.links:
@@ -67,9 +67,9 @@ def _data_names(folders: Folders, path: Path) -> list[str]:
     return [f"{folder}/{path.relative_to(root).as_posix()}" for folder, root in roots.items()]
 
 
-def _model_name(folders: Folders, path: Path) -> str | None:
+def _model_name(folders: Folders, folder: str, path: Path) -> str | None:
     """None for one that is in the package, or at a path that was typed."""
-    return "/".join(path.relative_to(folders.models).parts[1:]) if path.is_relative_to(folders.models) else None
+    return next((path.relative_to(one).as_posix() for one in folders.roots(folder) if path.is_relative_to(one)), None)
 
 
 def _results(program: Program) -> Names:
