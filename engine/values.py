@@ -42,7 +42,7 @@ def _freeze_array(array: np.ndarray) -> np.ndarray:
     distinct = array[..., *(slice(None if stride else 1) for stride in array.strides)]  # a broadcast stays one
     owner = distinct.base
     if not distinct.flags.c_contiguous or getattr(owner, "nbytes", None) != distinct.nbytes:
-        owner = distinct = distinct.copy()
+        owner = distinct = _copy(distinct)
     if not np.isfinite(distinct).all():
         raise ValueError("its result holds NaN or infinite values: a damaged model, or a precision too low for it")
     for alias in (array, owner):
@@ -51,6 +51,15 @@ def _freeze_array(array: np.ndarray) -> np.ndarray:
     # NumPy lets anyone lift a read-only flag, except on a view of a read-only buffer.
     locked = np.frombuffer(distinct.reshape(-1).data.toreadonly(), array.dtype).reshape(distinct.shape)
     return locked if locked.shape == array.shape else np.broadcast_to(locked, array.shape)
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    """A row at a time where rows are whole, since NumPy is slow over a picture's three innermost numbers."""
+    if not (array.size and array.ndim and array.strides[-1] == array.itemsize):
+        return array.copy()
+    result, row = np.empty(array.shape, array.dtype), f"V{array.shape[-1] * array.itemsize}"
+    result.view(row)[...] = array.view(row)
+    return result
 
 
 def size_of(value: Any) -> int:
