@@ -3,8 +3,7 @@
 import hashlib
 import logging
 import os
-from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +19,6 @@ DIGEST_BYTES = 32
 # A slow disk's cost of storing an entry and reading it back.
 SECONDS_PER_ENTRY = 0.01
 BYTES_PER_SECOND = 100e6
-# A result of this size that is quicker to make than to store is kept only while one of the last few runs has its node.
-BULKY_BYTES = 8_000_000
-RUNS_REMEMBERED = 4
 
 
 class MemoryTier:
@@ -45,10 +41,7 @@ class MemoryTier:
         self._entries[key] = (result, size)
         self.used += size
         while self.used > self.budget:
-            self.discard(next(iter(self._entries)))
-
-    def discard(self, key: str) -> None:
-        self.used -= self._entries.pop(key, ((), 0))[1]
+            self.used -= self._entries.popitem(last=False)[1][1]
 
     def clear(self) -> None:
         self._entries.clear()
@@ -135,15 +128,6 @@ class Cache:
     def __init__(self, folder: Path, memory_budget: int, disk_budget: int) -> None:
         self.memory = MemoryTier(memory_budget)
         self.disk = DiskTier(folder, disk_budget)
-        self._bulky: set[str] = set()
-        self._last_runs: deque[set[str]] = deque(maxlen=RUNS_REMEMBERED)
-
-    def turn_to(self, keys: Iterable[str]) -> None:
-        """Before a run of these nodes. Old photos would otherwise push out what was dear, and take fresh memory."""
-        self._last_runs.append({*keys})
-        for key in self._bulky.difference(*self._last_runs):
-            self._bulky.remove(key)
-            self.memory.discard(key)
 
     def get(self, key: str, annotation: Any) -> Result | None:
         """None too if a file that the result refers to has gone."""
@@ -166,8 +150,5 @@ class Cache:
         """Keep a frozen result that would take `seconds` to compute again."""
         size = values.size_of(result)
         self.memory.put(key, result, size)
-        is_dear = seconds > SECONDS_PER_ENTRY + size / BYTES_PER_SECOND
-        if is_dear and size < self.disk.budget:
+        if seconds > SECONDS_PER_ENTRY + size / BYTES_PER_SECOND and size < self.disk.budget:
             self.disk.put(key, values.encode(result))
-        elif not is_dear and size > BULKY_BYTES:
-            self._bulky.add(key)

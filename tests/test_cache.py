@@ -101,20 +101,6 @@ def test_two_processes_share_a_folder(tmp_path):
         assert min(pool.map(hammer, [tmp_path] * 2)) > 0
 
 
-def test_a_bulky_result_that_is_quick_to_make_leaves_with_its_workflow(tmp_path):
-    cache, photo = Cache(tmp_path, 10**9, 0), values.freeze((np.zeros(10**7, np.uint8),))
-    results = {"left": (photo, 0.01), "in use": (photo, 0.01), "dear": (photo, 5), "small": ((1,), 0)}
-    cache.turn_to(results)
-    for key, (result, seconds) in results.items():
-        cache.put(key, result, seconds)
-    kept = []
-    for _ in range(4):
-        cache.turn_to(["in use"])
-        kept.append([key for key in results if key in cache.memory])
-    assert kept == [[*results]] * 3 + [["in use", "dear", "small"]]
-    assert cache.memory.used == 2 * values.size_of(photo) + values.size_of((1,))
-
-
 @given(ARRAYS, st.data())
 def test_any_view_freezes_to_its_own_numbers(array, data):
     view = array[data.draw(arrays.basic_indices(array.shape))] if array.ndim else array
