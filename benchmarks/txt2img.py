@@ -9,6 +9,7 @@ telemetry.
 """
 
 import argparse
+import gc
 import itertools
 import multiprocessing
 import os
@@ -109,7 +110,9 @@ def openvino(job: argparse.Namespace, data: str) -> Paint:
 
         def run(*inputs: torch.Tensor) -> tuple[torch.Tensor]:
             if not ready:
-                ready.append(ov.compile_model(exported(*inputs), "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
+                path = exported(*inputs)
+                gc.collect()  # the traced model, with its copy of the weights
+                ready.append(ov.compile_model(path, "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
             return (torch.from_numpy(ready[0]([one.contiguous().numpy() for one in inputs])[0]),)
 
         ready: list[Any] = []

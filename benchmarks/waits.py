@@ -1,4 +1,4 @@
-"""The short waits: starting, asking a busy server, repeating a run, loading, previews and switching LoRA.
+"""The short waits: starting, asking a busy server, repeating a run, loading, previews, tiles and switching LoRA.
 
 python benchmarks/waits.py MODELS_DIR        with the models that `python tests/standins.py DIR` writes
 """
@@ -123,6 +123,18 @@ def previews(models: Path, data: str) -> None:
     print(f"{'previews, as a share of a 128×128 picture':44}{sum(seconds) / whole:.2%}")
 
 
+def large_picture(models: Path, data: str) -> None:
+    import latentloom
+
+    session, flow = latentloom.Session(models=models, data=data), latentloom.Workflow()
+    canvas = flow.EmptyLatentImage(width=flow.input("side"), height=flow.input("side"))
+    vae = flow.CheckpointLoaderSimple(ckpt_name=CHECKPOINT).vae
+    flow.SaveImage(images=flow.VAEDecodeTiled(samples=canvas, vae=vae))
+    session.run(flow, side=64)
+    for side in (512, 2048):
+        report(f"decoding {side}×{side} in tiles, and saving", [timed(lambda side=side: session.run(flow, side=side))])
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as data:
         latentloom = [sys.executable, "-m", "latentloom", "--models", sys.argv[1], "--data", data]
@@ -131,4 +143,5 @@ if __name__ == "__main__":
         server(latentloom)
         loading(Path(sys.argv[1]), data)
         previews(Path(sys.argv[1]), data)
+        large_picture(Path(sys.argv[1]), data)
     lora(Path(sys.argv[1]))

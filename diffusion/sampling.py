@@ -46,9 +46,8 @@ def sample(residency: Residency, runs: Sequence[Sampling], on_step: OnStep) -> l
     start = torch.cat([latent_noise(run.latent, run.noise) for run in runs]).to(device)
     inpainting = None
     if latent.noise_mask is not None:
-        mask = torch.tensor(
-            cycled(resize_mask(latent.noise_mask[:count], width, height), count)[:, None], device=device
-        )
+        fitted = cycled(resize_mask(latent.noise_mask[:count], width, height), count)
+        mask = torch.tensor(fitted[:, None], device=device)
         next_seed = (runs[0].noise.seed + 1) % 2**64
         outside = first_noise(shape, next_seed).to(device) if method.inpaints_with_next_seed else start
         inpainting = Inpainting(mask, original, outside, sigmas)

@@ -56,7 +56,7 @@ def _reference(model: Model, cue: Cue, latent: Latent) -> Array | None:
     if cue.reference_mask is not None:
         mask = fitted(cue.reference_mask[:, None])
     elif latent.noise_mask is not None:
-        mask = cycled(resize_mask(latent.noise_mask, width, height), count)[:, None]
+        mask = cycled(resize_mask(latent.noise_mask[:count], width, height), count)[:, None]
     else:
         return np.broadcast_to(BLANK_REFERENCE, (count, 5, height, width))
     picture = fitted(latent.samples if cue.reference is None else cue.reference)

@@ -30,9 +30,8 @@ def encode(
         raise ValueError(f"a picture of {width}×{height} is too small to encode; the least is {factor}×{factor}")
     cropped = pixels[:, *multiple_of(factor, height, width), :3].transpose(0, 3, 1, 2)
     tile, overlap = (length // factor * factor for length in tiles or _tiles(residency, height, width))
-    return Latent(
-        tiled(_on_device(residency, lambda x: _encoded(module, x)), cropped * 2 - 1, tile, overlap, on_progress)
-    )
+    apply = _on_device(residency, lambda x: _encoded(module, x))
+    return Latent(tiled(apply, cropped * 2 - 1, tile, overlap, on_progress, factor))
 
 
 @torch.inference_mode()

@@ -49,6 +49,19 @@ def test_tiles_add_up_to_the_whole(height, width, tile, overlap, scale):
     assert np.allclose(tiled(enlarge, batch, tile, overlap, lambda *_: None), enlarge(batch), atol=1e-6)
 
 
+@given(st.integers(1, 300), st.integers(4, 64), st.integers(0, 3), st.sampled_from([1, 8]))
+def test_tiles_are_on_their_grid_and_waste_little(side, tile, overlap, grid):
+    lengths = []
+
+    def note(piece):
+        lengths.append(piece.shape[-1] / grid)
+        return piece
+
+    tiled(note, noise(1, 1, 1, side * grid), tile * grid, overlap * grid, lambda *_: None, grid)
+    assert all(length.is_integer() and length <= tile for length in lengths)
+    assert sum(lengths) < side + len(lengths) * (overlap + 1)
+
+
 @given(SIDES, SIDES, st.integers(0, 30), st.integers(0, 30))
 def test_pasting_anywhere_changes_only_the_overlap(height, width, x, y):
     result = call(
@@ -195,5 +208,5 @@ def test_a_picture_is_encoded_in_tiles(session):
         return call("LoadLatent", max(session.settings.output.glob("latents/*"))).samples
 
     whole, tiles = encoded("VAEEncode"), encoded("VAEEncodeTiled", tile_size=96, overlap=20)
-    assert tiles.shape == whole.shape and np.allclose(tiles[..., :10], encoded("VAEEncode", 96)[..., :10], atol=1e-6)
+    assert tiles.shape == whole.shape and np.allclose(tiles[..., :7], encoded("VAEEncode", 80)[..., :7], atol=1e-6)
     assert np.array_equal(encoded("VAEEncodeTiled", tile_size=256), whole)
