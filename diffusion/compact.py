@@ -1,4 +1,4 @@
-"""Linear layers that do not keep their weights ready to use, for networks that are too large for that."""
+"""Linear layers that do not keep their weights ready to use, but expand them for each call."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ from torch.nn import functional
 from latentloom.diffusion import strassen
 from latentloom.diffusion.stored import Stored
 
-ROWS_THAT_FIT_A_CACHE = 256
+WEIGHTS_THAT_FIT_A_CACHE = 2**20
 
 
 class CompactLinear(nn.Module):
@@ -33,14 +33,18 @@ class CompactLinear(nn.Module):
 
 def _product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
     bias = None if bias is None else bias.to(x.dtype)
-    if not x.is_cpu:
-        return functional.linear(x, weight.expanded(x.dtype), bias)
-    if strassen.pays(x, len(weight.data)):
+    if x.is_cpu and strassen.pays(x, len(weight.data)):
         result = strassen.linear(x, weight)
-    else:  # piece by piece, so that the expanded weights never leave the processor's cache
-        pieces = weight.pieces(max(ROWS_THAT_FIT_A_CACHE, x.shape[:-1].numel()))
-        result = torch.cat([functional.linear(x, piece.expanded(x.dtype)) for piece in pieces], -1)
-    return result if bias is None else result.add_(bias)
+        return result if bias is None else result.add_(bias)
+    count = max(WEIGHTS_THAT_FIT_A_CACHE // x.shape[-1] // 64 * 64, x.shape[:-1].numel(), 64)
+    if not x.is_cpu or len(weight.data) <= count:
+        return functional.linear(x, weight.expanded(x.dtype), bias)
+    # Piece by piece, so that the expanded weights never leave the processor's cache.
+    rows = x.flatten(0, -2)
+    result = x.new_zeros(len(rows), len(weight.data)) if bias is None else bias.repeat(len(rows), 1)
+    for piece, out in zip(weight.pieces(count), result.split(count, 1), strict=True):
+        out.addmm_(rows, piece.expanded(x.dtype).T)
+    return result.unflatten(0, x.shape[:-1])
 
 
 class StreamedLinear(nn.Module):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latentloom.diffusion import checkpoint, device, networks, prompt, text, tuning
-from latentloom.diffusion.cpu import attention, packed, winograd
+from latentloom.diffusion.cpu import attention, packed, widening, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser
 from latentloom.diffusion.fused.kernels import Kernels
 from latentloom.diffusion.fused.unet import Steering
@@ -73,6 +73,14 @@ def test_winograd_is_a_convolution(batch, height, width, channels):
         torch.randn(batch, channels[0], height, width),
     )
     assert relative_error(winograd.swap(layer)(x), layer(x)) < 1e-5
+
+
+@given(st.integers(1, 20), st.sampled_from([(4, 4), (1300, 900), (17000, 130)]), st.booleans(), st.booleans())
+def test_widened_layers_compute_in_float32(side, widths, has_bias, is_convolution):
+    layer = torch.nn.Conv2d(*widths, 1, bias=has_bias) if is_convolution else torch.nn.Linear(*widths, has_bias)
+    x = torch.randn(2, widths[0], side, 3) if is_convolution else torch.randn(2, side, widths[0])
+    widened = widening.swap(layer.half().requires_grad_(False))
+    assert relative_error(widened(x), layer.float()(x)) < 1e-5
 
 
 @given(st.integers(1, 5), st.integers(1, 700), st.sampled_from([1, 77, 5000]))

@@ -16,7 +16,7 @@ from torch.nn import functional
 # Where the polynomials are evaluated, for each tile size. These keep float32's error near 1e-6.
 POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2 / 3, -2 / 3, 1.5, -1.5)}
 FEWEST_CHANNELS = 64
-WEIGHTS_PER_SLICE = 80 * 1024  # for each of the nine taps
+WEIGHTS_PER_SLICE = 128 * 1024  # for each of the nine taps
 VALUES_PER_BAND = 24 * 1024  # for each point of a tile
 FEWEST_TILES_PER_BAND = 128
 # Transforming the filters costs as much as this many more tiles.
