@@ -92,7 +92,7 @@ class Folders:
             return download.path
         if "://" not in name:
             for root in self.roots(folder):
-                if _is_usable(path := inside(root, name)):
+                if _is_usable(path := self._inside(root, name)):
                     return path
         if download:
             self.downloads[download.path] = download
@@ -114,7 +114,7 @@ class Folders:
         return not ("/" in name and self.downloadable(self.root(folder), name))
 
     def find_folder(self, folder: str, name: str) -> Path:
-        if (path := self.typed_path(name) or inside(*self._untagged(name, folder))).is_dir() and name:
+        if (path := self.typed_path(name) or self._inside(*self._untagged(name, folder))).is_dir() and name:
             return path
         hint = did_you_mean(name, self.subfolders(folder))
         raise BadValue(f"there is no folder {brief(name)} in {self.root(folder)}{hint}", "value_not_in_list")
@@ -143,6 +143,11 @@ class Folders:
         is_there = name in self.typed and name and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
         return Path(name).expanduser().resolve() if is_there else None
 
+    def _inside(self, root: Path, name: str) -> Path:
+        if name in self.typed and _leads_outside(name):  # which a typed path may, so its only fault is to be missing
+            raise BadValue(f"there is no {brief(name)}", "value_not_in_list")
+        return inside(root, name)
+
     def _untagged(self, name: str, folder: str) -> tuple[Path, str]:
         name, folder = untagged(name, folder)
         return self.root(folder), name
@@ -168,8 +173,7 @@ def inside(root: Path, name: str) -> Path:
     """`root / name`, for a name written with either kind of slash. Links that the owner put there are followed."""
     relative = PurePosixPath(name.replace("\\", "/"))
     path = root.joinpath(*relative.parts)
-    names_a_drive = any(re.match(r"[A-Za-z]:", part) for part in relative.parts)
-    if relative.is_absolute() or names_a_drive or ".." in relative.parts:
+    if _leads_outside(name):
         raise BadValue(f"{brief(name)} leads outside the {root.name} folder")
     if re.search(r"[\0\ud800-\udfff]", name) or any(len(part.encode()) > 255 for part in relative.parts):
         raise BadValue(f"{brief(name)} cannot be a file name")
@@ -178,6 +182,11 @@ def inside(root: Path, name: str) -> Path:
     if len(name) > 1024:
         raise BadValue(f"{brief(name)} is too long for a file name")
     return path
+
+
+def _leads_outside(name: str) -> bool:
+    path = PurePosixPath(name.replace("\\", "/"))
+    return path.is_absolute() or any(part == ".." or re.match(r"[A-Za-z]:", part) for part in path.parts)
 
 
 def last_part(name: str) -> str:

@@ -73,3 +73,9 @@ def test_a_prefix_saves_under_the_same_name_on_windows(tmp_path, monkeypatch, pr
         )
 
     assert saved(False) == saved(True)
+
+
+@pytest.mark.parametrize("name", ["/nowhere/a.safetensors", "../nowhere/a.safetensors"])
+def test_a_typed_path_to_nothing_is_called_missing(session, name):
+    with pytest.raises(LatentloomError, match=f"there is no '{name}'"):
+        session.run("txt2img", checkpoint=name)
