@@ -9,7 +9,6 @@ telemetry.
 """
 
 import argparse
-import gc
 import itertools
 import multiprocessing
 import os
@@ -91,7 +90,21 @@ def openvino(job: argparse.Namespace, data: str) -> Paint:
     import openvino as ov
     import torch
 
-    def compiled(call: Callable[..., Any], module: Any) -> Callable[..., tuple[torch.Tensor]]:
+    def compiled(call: Callable[..., Any], module: Any) -> Callable[..., Any]:
+        for weight in module.parameters():
+            weight.data = torch.empty(0)
+        model = ov.compile_model(Path(data, f"{type(module).__name__}.xml"), "CPU", {"PERFORMANCE_HINT": "LATENCY"})
+        return lambda *inputs: (torch.from_numpy(model([one.contiguous().numpy() for one in inputs])[0]),)
+
+    in_a_new_process(convert, job, data)  # since memory may not hold SDXL's weights three times
+    return replacing_networks(compiled, job)
+
+
+def convert(job: argparse.Namespace, data: str) -> None:
+    import openvino as ov
+    import torch
+
+    def converting(call: Callable[..., Any], module: Any) -> Callable[..., Any]:
         class Plain(torch.nn.Module):
             def __init__(self) -> None:
                 super().__init__()
@@ -100,23 +113,19 @@ def openvino(job: argparse.Namespace, data: str) -> Paint:
             def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
                 return call(*inputs)[0]
 
-        def exported(*inputs: torch.Tensor) -> Path:
-            """Through a file, and with torch's weights let go, since memory may not hold SDXL three times."""
+        def run(*inputs: torch.Tensor) -> Any:
             model = ov.convert_model(Plain(), example_input=inputs, input=[one.shape for one in inputs])
-            ov.save_model(model, path := Path(data, f"{type(module).__name__}.xml"), compress_to_fp16=False)
-            for weight in module.parameters():
-                weight.data = torch.empty(0)
-            return path
+            ov.save_model(model, Path(data, f"{type(module).__name__}.xml"))
+            return call(*inputs)
 
-        def run(*inputs: torch.Tensor) -> tuple[torch.Tensor]:
-            if not ready:
-                path = exported(*inputs)
-                gc.collect()  # the traced model, with its copy of the weights
-                ready.append(ov.compile_model(path, "CPU", {"PERFORMANCE_HINT": "LATENCY"}))
-            return (torch.from_numpy(ready[0]([one.contiguous().numpy() for one in inputs])[0]),)
-
-        ready: list[Any] = []
         return run
+
+    replacing_networks(converting, job)("a lighthouse", 0, 1)
+
+
+def replacing_networks(replace: Callable[..., Callable[..., Any]], job: argparse.Namespace) -> Paint:
+    """`replace` gets the UNet and the decoder, each as a function of tensors and as a module."""
+    import torch
 
     def denoise(x: torch.Tensor, time: torch.Tensor, context: torch.Tensor, *added: torch.Tensor) -> Any:
         extras = dict(zip(("text_embeds", "time_ids"), added, strict=False))
@@ -124,7 +133,7 @@ def openvino(job: argparse.Namespace, data: str) -> Paint:
 
     pipe = stock_pipeline("float32", job.checkpoint, "cpu")
     forward = pipe.unet.forward
-    unet, decode = compiled(denoise, pipe.unet), compiled(partial(pipe.vae.decode, return_dict=False), pipe.vae)
+    unet, decode = replace(denoise, pipe.unet), replace(partial(pipe.vae.decode, return_dict=False), pipe.vae)
     pipe.unet.forward = lambda x, time, encoder_hidden_states, added_cond_kwargs, **_: unet(
         x, time.float()[None], encoder_hidden_states, *(added_cond_kwargs or {}).values()
     )
@@ -138,6 +147,11 @@ CONTENDERS = {
     **{f"diffusers-{name}": partial(pipeline, name) for name in ("float32", "bfloat16", "float16")},
     "openvino": openvino,
 }
+
+
+def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def measure(name: str, job: argparse.Namespace) -> tuple[float, float, float, float]:
@@ -170,8 +184,7 @@ def main() -> None:
     job, times = parser.parse_args(), []
     print(f"{'':20}{'picture':>10}{'ratio':>8}{'steps/s':>9}{'first':>9}{'host memory':>13}")
     for name in job.only:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            first, seconds, rate, peak = process.submit(measure, name, job).result()
+        first, seconds, rate, peak = in_a_new_process(measure, name, job)
         times.append(seconds)
         print(
             f"{name:20}{seconds:8.3f} s{seconds / times[0]:7.2f}x{rate:9.3f}{first:7.1f} s{peak:10.1f} GB", flush=True
