@@ -24,7 +24,7 @@ from helpers import TXT2IMG, api
 from PIL import Image
 from servers import Server, via
 
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes
 
 SEEDS = count(1)
 REPEATS = 100
@@ -55,7 +55,7 @@ def measure(name: str, server: Server, workers: int, options: argparse.Namespace
     copying = api(load=("LoadImage", {"image": "in.png"}), save=("SaveImage", {"images": ["load", 0]}))
 
     def with_new_input(number: int) -> float:
-        server.upload("in.png", pictures.encode_png(photo, {"number": str(number)}), overwrite="true")
+        server.upload("in.png", picture_bytes.encode_png(photo, {"number": str(number)}), overwrite="true")
         return run(server, copying)
 
     empty = statistics.median(run(server, via("Linger", color, steps=0)) for color in range(REPEATS))

@@ -15,7 +15,7 @@ from PIL import Image
 from latentloom import wiring
 from latentloom.building import Source, plain, read
 from latentloom.copies import copy_of, self_contained
-from latentloom.engine import grids, outputs, pictures, sweeps
+from latentloom.engine import grids, outputs, picture_bytes, sweeps
 from latentloom.engine import rows as tables
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.events import Listener, Saved
@@ -114,7 +114,7 @@ class Session:
         paths = [grids.main_picture(self._folders, result.saved) for result in results]
         if not any(paths):
             return None
-        data = pictures.encode_png(grids.grid(axes, [result.values for result in results], paths), {})
+        data = picture_bytes.encode_png(grids.grid(axes, [result.values for result in results], paths), {})
         return outputs.path_of(self._folders, outputs.save(self._folders, "output", "grid", ".png", data))
 
     def explain(self, program: Program) -> list[Verdict]:
@@ -167,7 +167,7 @@ class Session:
 
     def _plain(self, value: object) -> object:
         if isinstance(value, Image.Image):
-            return copy_of(self._folders, pictures.encode_copy(value), "picture")
+            return copy_of(self._folders, picture_bytes.encode_copy(value), "picture")
         return plain(value)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from latentloom.diffusion.arrays import cycled, with_channels
-from latentloom.engine import outputs, pictures
+from latentloom.engine import outputs, picture_bytes, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
@@ -51,15 +51,15 @@ def save_image(
 ) -> Saved:
     """Write pictures that carry the workflow to the output folder: PNG, or JPEG or WebP (quality 90 unless set)."""
     if format in ("jpeg", "webp"):
-        lossy = partial(pictures.encode_lossy, format_name=format, quality=quality or 90)
+        lossy = partial(picture_bytes.encode_lossy, format_name=format, quality=quality or 90)
         return _save(images, "output", filename_prefix, {"jpeg": ".jpg", "webp": ".webp"}[format], lossy, context)
-    return _save(images, "output", filename_prefix, ".png", pictures.encode_png, context)
+    return _save(images, "output", filename_prefix, ".png", picture_bytes.encode_png, context)
 
 
 @node("PreviewImage", category="image")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
-    return _save(images, "temp", PREVIEW_PREFIX, ".png", pictures.encode_png, context)
+    return _save(images, "temp", PREVIEW_PREFIX, ".png", picture_bytes.encode_png, context)
 
 
 @node("MaskPreview", category="mask")

@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 from latentloom.diffusion.batching import likeness
 from latentloom.diffusion.latent_space import area
 from latentloom.diffusion.values import Array, Latent, Sampling, Shortcuts
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.node import Task
 from latentloom.nodes.runtime import Runtime
@@ -26,7 +26,7 @@ class StepReporter:
     def __call__(self, done: int, total: int, preview: Callable[[], Array] | None) -> None:
         jpeg = None
         if preview and (now := time.monotonic()) - self.last_preview > SECONDS_BETWEEN_PREVIEWS:
-            jpeg, self.last_preview = pictures.encode(pictures.from_array(preview()), "JPEG"), now
+            jpeg, self.last_preview = picture_bytes.encode(pictures.from_array(preview()), "JPEG"), now
         self.context.progress(done, total, jpeg)
 
 

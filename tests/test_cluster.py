@@ -18,7 +18,7 @@ from PIL import Image
 from servers import OPENER, Server, saying, until
 
 from latentloom import cli
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes
 
 pytestmark = pytest.mark.cluster
 
@@ -87,7 +87,7 @@ def test_inputs_and_outputs_travel(server, ray):
     workflow = api(load=("LoadImage", {"image": "in.png"}), save=("SaveImage", {"images": ["load", 0]}))
     for side in (8, 1700):  # the second is more than one piece
         noise = np.random.default_rng(side).integers(0, 256, (side, side, 3), np.uint8)
-        server.upload("in.png", pictures.encode_png(Image.fromarray(noise), {}), overwrite="true")
+        server.upload("in.png", picture_bytes.encode_png(Image.fromarray(noise), {}), overwrite="true")
         (output,) = server.finished(server.submit(workflow))["outputs"]
         assert np.array_equal(server.get(output["url"]).image, noise)
     assert not [*ray.cluster.folder.glob("*/outgoing/*")]

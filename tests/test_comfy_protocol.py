@@ -9,13 +9,13 @@ from helpers import SMALL, TXT2IMG, api, plain
 from PIL import Image
 from servers import Server, via
 
-from latentloom.engine import formats, pictures
+from latentloom.engine import formats, picture_bytes
 from latentloom.engine.formats import native
 from latentloom.nodes import BUILT_IN
 
 
 def png(colour, mode="RGB", size=(8, 4)):
-    return pictures.encode(Image.new(mode, size, colour), "PNG")
+    return picture_bytes.encode(Image.new(mode, size, colour), "PNG")
 
 
 def heard(server, workflow, client="me", query="&previews=true"):
@@ -207,6 +207,6 @@ def test_a_mask_upload_gives_the_original_its_transparency(server):
 def test_previews_of_rotated_photos_are_upright(server):
     exif = Image.Exif()
     exif[0x0112] = 6
-    server.upload("phone.jpg", pictures.encode(Image.new("RGB", (32, 16)), "JPEG", exif=exif))
+    server.upload("phone.jpg", picture_bytes.encode(Image.new("RGB", (32, 16)), "JPEG", exif=exif))
     preview = server.get("/view", filename="phone.jpg", type="input", preview="webp;50").image
     assert (preview.format, preview.size) == ("WEBP", (16, 32))

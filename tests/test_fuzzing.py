@@ -34,7 +34,7 @@ from latentloom.diffusion.patching import with_lora
 from latentloom.diffusion.tokens import tokenized
 from latentloom.diffusion.values import ModelError, WeightsFile
 from latentloom.diffusion.weights import read_tensors
-from latentloom.engine import formats, outputs, pictures, sweeps
+from latentloom.engine import formats, outputs, picture_bytes, pictures, sweeps
 from latentloom.engine.formats import strict_json
 from latentloom.engine.keys import compute_keys
 from latentloom.engine.templates import chosen
@@ -170,11 +170,12 @@ def picture_files(format_name):
     exif[ExifTags.Base.Orientation], exif[ExifTags.Base.Model] = 6, f"prompt:{json.dumps(plain())}"
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     files = [
-        pictures.encode(image, format_name, **options) for options in ({}, {"exif": exif}, {"icc_profile": profile})
+        picture_bytes.encode(image, format_name, **options)
+        for options in ({}, {"exif": exif}, {"icc_profile": profile})
     ]
     if format_name in Image.SAVE_ALL:
-        files.append(pictures.encode(image, format_name, save_all=True, append_images=[image.rotate(90)]))
-    return files + [pictures.encode_png(image, {"prompt": json.dumps(plain())})] * (format_name == "PNG")
+        files.append(picture_bytes.encode(image, format_name, save_all=True, append_images=[image.rotate(90)]))
+    return files + [picture_bytes.encode_png(image, {"prompt": json.dumps(plain())})] * (format_name == "PNG")
 
 
 @pytest.mark.filterwarnings("ignore:::PIL")

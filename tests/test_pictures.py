@@ -7,7 +7,7 @@ import pytest
 from helpers import plain
 from PIL import Image, ImageCms, ImageOps
 
-from latentloom.engine import outputs, pictures
+from latentloom.engine import outputs, picture_bytes, pictures
 
 
 @pytest.fixture
@@ -80,14 +80,14 @@ def test_animations_are_batches_but_a_phones_extra_picture_is_not(loaded, name, 
 
 @pytest.mark.parametrize(("keep", "words"), [(0, "is empty"), (4, "not a picture"), (200, "truncated")])
 def test_a_broken_picture_is_named(tmp_path, keep, words):
-    (tmp_path / "a.png").write_bytes(pictures.encode(Image.effect_noise((64, 64), 50), "PNG")[:keep])
+    (tmp_path / "a.png").write_bytes(picture_bytes.encode(Image.effect_noise((64, 64), 50), "PNG")[:keep])
     with pytest.raises(ValueError, match=rf"a\.png .*{words}"):
         pictures.read(tmp_path / "a.png")
 
 
 def test_an_animation_cut_anywhere_is_read_or_named(tmp_path):
     first, *rest = (Image.new("RGB", (8, 8), colour) for colour in ("red", "lime", "blue"))
-    data, refusals = pictures.encode(first, "GIF", save_all=True, append_images=rest), []
+    data, refusals = picture_bytes.encode(first, "GIF", save_all=True, append_images=rest), []
     for length in range(len(data)):
         (tmp_path / "a.gif").write_bytes(data[:length])
         try:

@@ -13,7 +13,7 @@ from test_editor_files import sheet
 
 import latentloom
 from latentloom import InvalidWorkflow
-from latentloom.engine import formats, pictures
+from latentloom.engine import formats, picture_bytes
 from latentloom.engine.formats import strict_json
 from latentloom.engine.formats.schema import schema
 from latentloom.nodes import BUILT_IN
@@ -120,7 +120,7 @@ def test_comfyuis_picture_gives_the_values_that_ran_in_the_layout_that_was_drawn
     drawn = sheet((1, "RandomNoise", [6, "increment"], {}, {"pos": [3, 4]}), (2, "ImageInvert", [], {}, {"mode": 2}))
     ran = {"1": {"class_type": "RandomNoise", "inputs": {"noise_seed": 5}, "is_changed": [float("nan")]}}
     text = {"workflow": json.dumps(drawn), "prompt": json.dumps(ran)}
-    (path := tmp_path / "a.png").write_bytes(pictures.encode_png(Image.new("RGB", (1, 1)), text))
+    (path := tmp_path / "a.png").write_bytes(picture_bytes.encode_png(Image.new("RGB", (1, 1)), text))
     graph = formats.read_file(path, BUILT_IN)
     assert (graph.nodes["1"].inputs, graph.nodes["2"].mode) == ({"noise_seed": 5}, "muted")
     assert graph.layout["nodes"]["1"]["x"] == 3

@@ -15,7 +15,7 @@ from servers import Server, saying, until, via
 from toys import Bench, Vector
 
 from latentloom import Cancelled, Session, Settings, pools, wiring
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes
 from latentloom.engine.events import NodeStarted, Progress
 from latentloom.engine.jobs.messages import Describe, Described, Explain, Explained
 from latentloom.engine.jobs.store import MIGRATIONS
@@ -146,8 +146,8 @@ def test_a_question_warms_up_what_the_run_will_need_once(tmp_path):
 
 
 def test_a_fixed_picture_is_encoded_once_for_a_whole_sweep(session, monkeypatch):
-    calls, encode = [], pictures.encode_copy
-    monkeypatch.setattr(pictures, "encode_copy", lambda image: calls.append(image) or encode(image))
+    calls, encode = [], picture_bytes.encode_copy
+    monkeypatch.setattr(picture_bytes, "encode_copy", lambda image: calls.append(image) or encode(image))
     workflow = api(load=("LoadImage", {}), save=("SaveImage", {"images": ["load", 0]}))
     picture = {"load.image": Image.new("RGB", (8, 8))}
     for fixed, rows in ((picture, None), ({}, [picture])):

@@ -5,7 +5,7 @@ import uuid
 
 from aiohttp import web
 
-from latentloom.engine import grids, pictures, rows, sweeps
+from latentloom.engine import grids, picture_bytes, rows, sweeps
 from latentloom.engine.jobs.job import Job, Order, Refused, Sweep, SweepCell
 from latentloom.engine.jobs.orders import order_for
 from latentloom.web.api import models
@@ -47,7 +47,7 @@ async def get_grid(request: web.Request) -> web.Response:
         grids.main_picture(site.folders, job.report.saved.values() if job else ()) for job in await _jobs(site, sweep)
     ]
     places = [cell.values for cell in sweep.cells]
-    data = await asyncio.to_thread(lambda: pictures.encode_png(grids.grid(sweep.axes, places, paths), {}))
+    data = await asyncio.to_thread(lambda: picture_bytes.encode_png(grids.grid(sweep.axes, places, paths), {}))
     return web.Response(body=data, content_type="image/png", headers={"Cache-Control": "no-store"})
 
 

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from PIL import Image
 from pydantic import BaseModel
 
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes, pictures
 from latentloom.engine.atomic import create_file, replace_file
 from latentloom.engine.errors import BadValue, brief
 from latentloom.engine.folders import Folders, inside, untagged
@@ -75,7 +75,7 @@ def _converted(path: Path, asked: View) -> tuple[bytes, str]:
         image = Image.merge("RGBA", [Image.new("L", image.size)] * 3 + [image.getchannel("A")])
     elif asked.channel == "rgb" or suffix == "jpeg":
         image = image.convert("RGB")
-    return pictures.encode(image, suffix, quality=min(100, int(quality or 90)), compress_level=1), suffix
+    return picture_bytes.encode(image, suffix, quality=min(100, int(quality or 90)), compress_level=1), suffix
 
 
 @routes.post("/upload/image")
@@ -141,4 +141,4 @@ def _masked(original: Path, mask: bytes) -> bytes:
     if alpha.size != image.size:
         raise BadValue(f"the mask is {alpha.width}×{alpha.height}, but {original.name} is {image.width}×{image.height}")
     image.putalpha(alpha)
-    return pictures.encode_png(image, pictures.text_in(original))
+    return picture_bytes.encode_png(image, pictures.text_in(original))

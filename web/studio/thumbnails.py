@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from latentloom.engine import pictures
+from latentloom.engine import picture_bytes, pictures
 from latentloom.web.comfy.files import Reference
 from latentloom.web.site import site_of
 
@@ -34,4 +34,4 @@ async def thumbnail(request: web.Request) -> web.Response:
 def _shrunk(path: Path) -> bytes:
     image = pictures.first_frame(path)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    return pictures.encode(image, "webp", quality=90, method=1)
+    return picture_bytes.encode(image, "webp", quality=90, method=1)
