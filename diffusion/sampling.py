@@ -62,8 +62,9 @@ def sample(residency: Residency, runs: Sequence[Sampling], on_step: OnStep) -> l
     options, total = sampler.options, len(sigmas) - 1
     on_step(0, total, None)
     denoiser.latest = x
+    later = method.steps_with_next_seed and device.type == "cpu"
     sources = [
-        noise_source(method.noise, own, sigmas, run.noise.seed, run.latent.part_of)
+        noise_source(method.noise, own, sigmas, (run.noise.seed + later) % 2**64, run.latent.part_of)
         for run, own in zip(runs, x.chunk(len(runs)), strict=True)
     ]
     steps = method.run_for(is_flow)(

@@ -1,4 +1,4 @@
-"""SD3 and FLUX.1 at their real widths and a reduced depth, against what ComfyUI 0.3.64 gave on a CPU in float32."""
+"""SD3 and FLUX.1 at their real widths and a reduced depth, against what ComfyUI gave on a CPU in float32."""
 
 import shutil
 from functools import partial

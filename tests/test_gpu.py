@@ -162,7 +162,9 @@ def repeats_on_a_gpu(case):
     """The real VAE is a download, and a GPU draws other noise between steps than the CPU that made the records."""
     nodes = json.loads(case.read_bytes()).values()
     samplers = " ".join(node["inputs"].get("sampler_name", "") for node in nodes)
-    is_noisy = any(mark in samplers for mark in ("ancestral", "_gpu", "ddpm", "lcm", "er_sde", "seeds", "sa_solver"))
+    is_noisy = any(
+        mark in samplers for mark in ("ancestral", "_gpu", "ddpm", "lcm", "er_sde", "x0_sde", "seeds", "sa_solver")
+    )
     kinds = " ".join(node["class_type"] for node in nodes)
     return "SaveLatent" in kinds and not is_noisy and "VAE" not in kinds and "ModelConditioning" not in kinds
 

@@ -1,4 +1,4 @@
-"""Full-size runs against what ComfyUI 0.3.64 gave on a CPU in float32. `make parity` runs them."""
+"""Full-size runs against what ComfyUI gave on a CPU in float32. `make parity` runs them."""
 
 import shutil
 

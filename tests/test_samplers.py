@@ -41,7 +41,7 @@ def test_all_of_comfyuis_names_are_here():
         return {path.stem.removeprefix(f"{kind}-") for path in ROOT.glob(f"tests/parity/cases/{kind}-*.json")}
 
     samplers = compared("sampler") | {"dpmpp_sde_gpu", "dpmpp_2m_sde_gpu", "dpmpp_2m_sde_heun_gpu"}
-    assert (len(samplers & SAMPLERS.keys()), len(compared("schedule") & SCHEDULES.keys())) == (42, 9)
+    assert (len(samplers & SAMPLERS.keys()), len(compared("schedule") & SCHEDULES.keys())) == (45, 9)
 
 
 @pytest.mark.parametrize("schedule", ["normal", "karras", "exponential"])

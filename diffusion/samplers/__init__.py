@@ -7,7 +7,13 @@ from typing import Literal
 
 from latentloom.diffusion.samplers import adams, flow
 from latentloom.diffusion.samplers.dpm_solver import dpm_adaptive, dpm_fast
-from latentloom.diffusion.samplers.exponential import dpmpp_2m, dpmpp_taylor_sde, res_multistep, uni_pc
+from latentloom.diffusion.samplers.exponential import (
+    dpmpp_2m,
+    dpmpp_taylor_sde,
+    exponential_heun,
+    res_multistep,
+    uni_pc,
+)
 from latentloom.diffusion.samplers.single_step import dpm_2, dpmpp_2s_ancestral, dpmpp_sde, euler, heun, heunpp2, lcm
 from latentloom.diffusion.samplers.steps import Steps
 from latentloom.diffusion.samplers.stochastic import er_sde, sa_solver, seeds
@@ -25,6 +31,8 @@ class Method:
     skips_lowest_sigma: bool = False
     # What lies outside an inpainting mask gets its noise from the next seed.
     inpaints_with_next_seed: bool = False
+    # So does the noise between steps on a CPU, in the samplers that ComfyUI has gained since 0.3.64.
+    steps_with_next_seed: bool = False
     in_flow: InFlow = "same"
 
     def run_for(self, is_flow: bool) -> Callable[..., Steps]:
@@ -52,9 +60,12 @@ SAMPLERS: dict[str, Method] = {
     **_with_cfg_pp("euler_ancestral", partial(euler, eta=1), pp="rescaled"),
     "heun": Method(heun),
     "heunpp2": Method(heunpp2),
+    "exp_heun_2_x0": Method(exponential_heun, in_flow="logarithmic"),
+    "exp_heun_2_x0_sde": Method(partial(exponential_heun, eta=1), steps_with_next_seed=True, in_flow="logarithmic"),
     "dpm_2": Method(dpm_2, skips_lowest_sigma=True),
     "dpm_2_ancestral": Method(partial(dpm_2, eta=1), skips_lowest_sigma=True),
     "lms": Method(partial(adams.multistep, rule=adams.lms, order=4)),
+    "ab3": Method(adams.ab3),
     "dpm_fast": Method(dpm_fast),
     "dpm_adaptive": Method(dpm_adaptive),
     **_with_cfg_pp("dpmpp_2s_ancestral", dpmpp_2s_ancestral, pp="logarithmic"),

@@ -54,6 +54,20 @@ def multistep(
         yield x
 
 
+def ab3(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise) -> Steps:
+    """`lms` of order 3 to the very end, after one step by the midpoint rule."""
+    visited: list[float] = []
+    slopes: list[Tensor] = []
+    for sigma, target in pairwise(sigmas):
+        visited, slopes = [sigma, *visited[:2]], [slope(denoise(x, sigma), x, sigma), *slopes[:2]]
+        if len(slopes) > 1:
+            direction = weighted(lms(visited, target), slopes)
+        else:
+            halfway = x + ((middle := (sigma + target) / 2) - sigma) * slopes[0]
+            direction = slope(denoise(halfway, middle), halfway, middle)
+        yield (x := x + (target - sigma) * direction)
+
+
 def lms(visited: Sigmas, target: float) -> list[float]:
     """Integrate the polynomial in sigma through the slopes."""
     points, weights = quadrature(visited[0], target)

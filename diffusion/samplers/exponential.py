@@ -1,4 +1,4 @@
-"""Multistep samplers that extrapolate the clean latent in log sigma."""
+"""Samplers that extrapolate the clean latent in log sigma."""
 
 from __future__ import annotations
 
@@ -56,6 +56,19 @@ def dpmpp_taylor_sde(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise,
                 x = x + second * (2 * h**3 * phi(3, -2 * h))
             x = x + first * (2 * h**2 * phi(2, -2 * h))
         x = renoised(x, noise, sigma, target, overshoot(sigma, target, 1))
+        yield x
+
+
+def exponential_heun(denoise: Denoiser, x: Tensor, sigmas: Sigmas, noise: Noise, eta: float = 0) -> Steps:
+    """Take the exact step for a constant clean latent, and correct it by how much that has changed at the end."""
+    for sigma, target in pairwise(sigmas):
+        clean = denoise(x, sigma)
+        x = renoised(toward(clean, x, sigma, target, eta), noise, sigma, target, overshoot(sigma, target, eta))
+        if target:
+            z = (1 + eta) * math.log(sigma / target)
+            x = x + (denoise(x, target) - clean) * (z * phi(2, -z))
+            if eta:
+                noise(target, target)  # ComfyUI's seeds count on a draw that it does not use
         yield x
 
 
