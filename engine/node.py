@@ -95,6 +95,7 @@ class NodeType:
     runs_early: bool
     unaffected_by: Mapping[int, tuple[str, ...]]
     batches_over: tuple[str, ...]
+    hands_on: str | None
     version: str
 
     @property
@@ -132,6 +133,7 @@ def node(
     unaffected_by: Mapping[int, tuple[str, ...]] | None = None,
     more_inputs: Mapping[str, Input] | None = None,
     batches_over: tuple[str, ...] = (),
+    hands_on: str | None = None,
 ) -> Callable[[Callable[..., Any]], NodeType]:
     """Declare a node.
 
@@ -140,6 +142,7 @@ def node(
     find a mistake: it runs before the slow ones. `unaffected_by` lists, for an output's index, the inputs that
     cannot change it, so that what follows it stays cached. `more_inputs` go to the function's ** parameter. A node
     that returns a `Task` names in `batches_over` the inputs in which the others of a batch may differ from it.
+    A node that saves may name in `hands_on` an input that is also its output.
     """
 
     def declare(function: Callable[..., Any]) -> NodeType:
@@ -155,6 +158,8 @@ def node(
         results = () if returns is Saved else get_args(returns) if get_origin(returns) is tuple else (returns,)
         sockets = [str(_kind(result).socket) for result in results]
         named = tuple(map(Output, outputs or sockets, sockets))
+        if hands_on:
+            named = (Output(hands_on, str(inputs[hands_on].kind.socket)),)
         return NodeType(
             name,
             aliases,
@@ -168,6 +173,7 @@ def node(
             runs_early,
             unaffected_by or {},
             batches_over,
+            hands_on,
             _version(function),
         )
 

@@ -122,7 +122,9 @@ class _Checker:
                 if value is REQUIRED:
                     raise self.missing(Target(node_id, name), kind)
                 if isinstance(value, Link):
-                    links[name] = (value.node, self.output_index(value, kind))
+                    value = self.origin(Link(value.node, self.output_index(value, kind)))
+                if isinstance(value, Link):
+                    links[name] = (value.node, int(value.output))
                     paths = kind.files_if_linked(self.folders)
                 elif value is None and declared.default is None:
                     literals[name], paths = None, []
@@ -143,6 +145,13 @@ class _Checker:
     def missing(self, target: Target, kind: Kind) -> BadValue:
         advice = (f"; set the workflow's input {name}" for name, targets in self.named.items() if target in targets)
         return BadValue(f"is missing (it takes {kind.describe()}){next(advice, '')}", "required_input_missing")
+
+    def origin(self, link: Link) -> object:
+        """What a saving node hands on comes from where it got it, so that its file's name changes no later key."""
+        step = self.steps.get(link.node)
+        if not step or not (name := step.type.hands_on):
+            return link
+        return Link(*step.links[name]) if name in step.links else step.literals.get(name, link)
 
     def output_index(self, link: Link, kind: Kind) -> int:
         if link.node not in self.nodes:

@@ -69,7 +69,8 @@ class Workflow:
 
     def output(self, name: str, results: Results) -> None:
         link = self._link(results)
-        self.document["outputs"][name] = link if results._names else link["from"]
+        known = self._registry.get(self.document["nodes"][results._node]["type"])
+        self.document["outputs"][name] = link["from"] if known and known.is_output else link
 
     def use(self, workflow: "Source", /, **inputs: object) -> Results:
         """Add another workflow as a node. The results are its named outputs."""

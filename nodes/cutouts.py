@@ -22,8 +22,8 @@ class Cutout:
     painted_size: tuple[int, int]  # height and width, without the padding
 
 
-@node("ImageCropToMask", category="inpainting")
-def image_crop_to_mask(image: Image, mask: Mask, megapixels: Megapixels = 1.0) -> tuple[Image, Mask, Cutout]:
+@node("ImageCutout", category="inpainting")
+def image_cutout(image: Image, mask: Mask, megapixels: Megapixels = 1.0) -> tuple[Image, Mask, Cutout]:
     """The masked part with its surroundings, shrunk if it is over `megapixels`. A small picture stays whole."""
     from latentloom.diffusion.resizing import resize_image, resize_mask, shrunk_mask
 

@@ -40,8 +40,10 @@ BLENDS: dict[str, Callable[[Image, Image], Image]] = {
 
 @node("ImageInvert", category="filters")
 def image_invert(image: Image) -> Image:
-    """The negative."""
-    return 1 - image
+    """The negative, as transparent as the picture."""
+    negative = 1 - image
+    negative[..., 3:] = image[..., 3:]
+    return negative
 
 
 @node("ImageBlend", category="filters")

@@ -1,7 +1,7 @@
 """What SD3, FLUX and Z-Image need beyond the other families: their shifts, guidance and pictures to edit."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from latentloom.diffusion import schedules
 from latentloom.diffusion.families import flux
@@ -31,7 +31,7 @@ def model_sampling_sd3(model: Model, shift: Shift = 3.0) -> Model:
 
 
 @node("ModelSamplingAuraFlow", category="model", runs_early=True)
-def model_sampling_aura_flow(model: Model, shift: Shift = 1.73) -> Model:
+def model_sampling_aura_flow(model: Model, shift: Shift = 1.73, sampling: Literal["flow"] | None = None) -> Model:
     """The same, under the name that Z-Image's workflows use."""
     return model_sampling_sd3.function(model, shift)
 

@@ -1,5 +1,6 @@
-"""Cutting, turning and mirroring pictures, masks and latents."""
+"""Sizing, cutting, turning and mirroring pictures, masks and latents."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Literal, get_args
 
@@ -8,12 +9,34 @@ import numpy as np
 from latentloom.diffusion.values import Latent
 from latentloom.engine.inputs import Int
 from latentloom.engine.node import node
-from latentloom.nodes.types import LONGEST_SIDE, Image, LatentOffset, Mask, Offset, Side
+from latentloom.nodes.types import LONGEST_SIDE, Image, LatentOffset, Mask, Megapixels, Offset, Side
 
 Rotation = Literal["none", "90 degrees", "180 degrees", "270 degrees"]
 Mirror = Literal["x-axis: vertically", "y-axis: horizontally"]
 LatentSide = Annotated[int, Int(64, LONGEST_SIDE, step=8)]
 SMALLEST_LATENT_CUT = 8
+Proportions = Literal[
+    "1:1 (Square)",
+    "2:3 (Portrait Photo)",
+    "3:2 (Photo)",
+    "3:4 (Portrait Standard)",
+    "4:3 (Standard)",
+    "9:16 (Portrait Widescreen)",
+    "16:9 (Widescreen)",
+    "21:9 (Ultrawide)",
+]
+
+
+@node("ResolutionSelector", category="framing", outputs=("width", "height"))
+def resolution_selector(
+    aspect_ratio: Proportions = "1:1 (Square)",
+    megapixels: Megapixels = 1.0,
+    multiple: Annotated[int, Int(8, 128, 4)] = 8,
+) -> tuple[int, int]:
+    """The sides of a picture of these proportions and about this area, in units of 1024 × 1024."""
+    across, down = map(int, aspect_ratio.split()[0].split(":"))
+    unit = 1024 * math.sqrt(megapixels / (across * down))
+    return round(across * unit / multiple) * multiple, round(down * unit / multiple) * multiple
 
 
 @node("ImageCrop", category="framing")

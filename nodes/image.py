@@ -18,8 +18,8 @@ from latentloom.engine.node import node
 from latentloom.nodes.batches import alone
 from latentloom.nodes.mask import mask_to_image
 from latentloom.nodes.types import (
-    BatchIndex,
     BatchSize,
+    BatchStart,
     Color,
     FilePrefix,
     Image,
@@ -40,7 +40,7 @@ def load_image(image: Annotated[Path, File("input")]) -> tuple[Image, Mask]:
     return split_image_with_alpha.function(pictures.read(image))
 
 
-@node("SaveImage", category="image")
+@node("SaveImage", category="image", hands_on="images")
 def save_image(
     *,
     images: Image,
@@ -56,13 +56,13 @@ def save_image(
     return _save(images, "output", filename_prefix, ".png", picture_bytes.encode_png, context)
 
 
-@node("PreviewImage", category="image")
+@node("PreviewImage", category="image", hands_on="images")
 def preview_image(images: Image, context: Context) -> Saved:
     """Write PNG files to the temporary folder, for a look."""
     return _save(images, "temp", PREVIEW_PREFIX, ".png", picture_bytes.encode_png, context)
 
 
-@node("MaskPreview", category="mask")
+@node("MaskPreview", category="mask", hands_on="mask")
 def mask_preview(mask: Mask, context: Context) -> Saved:
     """The same for a mask."""
     return preview_image.function(mask_to_image.function(mask), context)
@@ -86,8 +86,8 @@ def empty_image(width: Side = 512, height: Side = 512, batch_size: BatchSize = 1
 
 
 @node("ImageFromBatch", category="image")
-def image_from_batch(image: Image, batch_index: BatchIndex = 0, length: BatchSize = 1) -> Image:
-    """Some of a batch."""
+def image_from_batch(image: Image, batch_index: BatchStart = 0, length: BatchSize = 1) -> Image:
+    """Some of a batch. A negative index counts from its end."""
     return image[min(batch_index, len(image) - 1) :][:length]
 
 

@@ -25,6 +25,7 @@ from latentloom.nodes.types import (
     LONGEST_SIDE,
     BatchIndex,
     BatchSize,
+    BatchStart,
     FilePrefix,
     check_pixels,
     check_size,
@@ -70,7 +71,7 @@ def _blank(family: Family, width: int, height: int, batch_size: int, only: int |
     return Latent(blank, part_of=None if only is None else (only, batch_size))
 
 
-@node("SaveLatent", category="latent")
+@node("SaveLatent", category="latent", hands_on="samples")
 def save_latent(*, samples: Latent, filename_prefix: FilePrefix = "latents/Latentloom", context: Context) -> Saved:
     """Write a .latent file, as ComfyUI does, to the output folder."""
     height, width = (factor_of(samples.samples.shape[1]) * side for side in samples.samples.shape[2:])
@@ -95,10 +96,10 @@ def load_latent(latent: Annotated[Path, File("input")]) -> Latent:
 
 
 @node("LatentFromBatch", category="latent")
-def latent_from_batch(samples: Latent, batch_index: BatchIndex = 0, length: BatchSize = 1) -> Latent:
-    """Some of a batch. Each keeps the first noise that it would have had in the whole."""
+def latent_from_batch(samples: Latent, batch_index: BatchStart = 0, length: BatchSize = 1) -> Latent:
+    """Some of a batch; a negative index counts from its end. Each keeps the first noise that it had in the whole."""
     count, mask = len(samples.samples), samples.noise_mask
-    chosen = slice(first := min(batch_index, count - 1), first + length)
+    chosen = slice(first := max(-count, min(batch_index, count - 1)) % count, first + length)
     indices = tuple(samples.batch_index or range(count))[chosen]
     mask = None if mask is None else cycled(mask, count)[chosen]
     return replace(samples, samples=samples.samples[chosen], noise_mask=mask, batch_index=indices)

@@ -25,6 +25,7 @@ Megapixels = Annotated[float, Float(0.01, 16, step=0.01)]  # of 1024 × 1024
 Color = Annotated[int, Int(0, 0xFFFFFF)]
 BatchSize = Annotated[int, Int(1, 4096)]
 BatchIndex = Annotated[int, Int(0, 4095)]
+BatchStart = Annotated[int, Int(-16384, 16384)]
 Seed = Annotated[int, Int(0, 2**64 - 1, is_seed=True)]
 FilePrefix = Annotated[str, Prefix()]
 

@@ -1,6 +1,6 @@
 """Plain numbers and text."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from latentloom.engine import outputs
 from latentloom.engine.context import Context
@@ -48,9 +48,14 @@ def string_concatenate(string_a: Lines = "", string_b: Lines = "", delimiter: st
     return string_a + delimiter + string_b
 
 
-@node("SaveText", category="values")
-def save_text(*, text: str, filename_prefix: FilePrefix = "Latentloom", context: Context) -> Saved:
-    """Write text, such as a metric's, to the output folder."""
-    return Saved(
-        "texts", (outputs.save(context.folders, "output", outputs.expand(filename_prefix), ".txt", text.encode()),)
-    )
+@node("SaveText", category="values", hands_on="text")
+def save_text(
+    *,
+    text: str,
+    filename_prefix: FilePrefix = "Latentloom",
+    format: Literal["txt", "csv", "md", "json"] = "txt",
+    context: Context,
+) -> Saved:
+    """Write text, such as a metric's, to the output folder as it is. `format` is the file's suffix."""
+    prefix = outputs.expand(filename_prefix)
+    return Saved("texts", (outputs.save(context.folders, "output", prefix, f".{format}", text.encode()),))

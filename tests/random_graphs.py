@@ -64,7 +64,7 @@ def _is_usable(kind):
 
 TYPES = [kind for kind in dict.fromkeys(BUILT_IN.values()) if _is_usable(kind)]
 SIMPLEST = {
-    "CUTOUT": "ImageCropToMask",
+    "CUTOUT": "ImageCutout",
     "CONDITIONING": "CLIPTextEncode",
     "GUIDER": "CFGGuider",
     "CONTROL_NET": "ControlNetLoader",

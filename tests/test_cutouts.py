@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from latentloom import NodeFailed
-from latentloom.nodes.cutouts import image_crop_to_mask, image_paste_cutout
+from latentloom.nodes.cutouts import image_cutout, image_paste_cutout
 
 SMALL = {"checkpoint": "tiny.safetensors", "steps": 1, "megapixels": 0.01}
 
@@ -25,7 +25,7 @@ def masks(draw):
 @given(masks(), st.sampled_from([0.01, 0.05, 1]))
 def test_all_that_is_masked_is_repainted_and_nothing_else(mask, megapixels):
     image = np.random.default_rng(0).random((*mask.shape, 3), np.float32)
-    part, part_mask, cutout = image_crop_to_mask.function(image, mask, megapixels)
+    part, part_mask, cutout = image_cutout.function(image, mask, megapixels)
     assert part.shape[:3] == part_mask.shape and not part.shape[1] % 16 and not part.shape[2] % 16
     assert np.prod(cutout.painted_size) < 1.1 * megapixels * 1024**2 and part_mask.max() == 1
     result = image_paste_cutout.function(np.zeros_like(part), cutout)
@@ -38,7 +38,7 @@ def test_a_shrunk_cutout_comes_back_in_its_place():
     rows, columns = np.mgrid[:901, :1203].astype(np.float32)
     image, mask = np.stack([rows / 901, columns / 1203, rows * 0], -1)[None], np.zeros((1, 901, 1203), np.float32)
     mask[:, 500:700, 800:1100] = 1
-    part, _, cutout = image_crop_to_mask.function(image, mask, 0.05)
+    part, _, cutout = image_cutout.function(image, mask, 0.05)
     assert cutout.opacity.shape == (1, 400, 600) and part.shape == (1, 192, 288, 3)
     assert np.abs(image_paste_cutout.function(part, cutout) - image).max() < 0.002
 

@@ -210,3 +210,45 @@ def test_a_picture_is_encoded_in_tiles(session):
     whole, tiles = encoded("VAEEncode"), encoded("VAEEncodeTiled", tile_size=96, overlap=20)
     assert tiles.shape == whole.shape and np.allclose(tiles[..., :7], encoded("VAEEncode", 80)[..., :7], atol=1e-6)
     assert np.array_equal(encoded("VAEEncodeTiled", tile_size=256), whole)
+
+
+def test_saving_nodes_hand_their_input_on(session):
+    def chained(prefix):
+        return plain(0xFF0000, prefix) | api(
+            look=("PreviewImage", {"images": ["save", 0]}),
+            invert=("ImageInvert", {"image": ["look", 0]}),
+            name=("SaveText", {"text": "negative", "format": "md"}),
+            again=("SaveImage", {"images": ["invert", 0], "filename_prefix": ["name", 0]}),
+        )
+
+    red, cyan = session.run(chained("first"))
+    assert (red.getpixel((0, 0)), cyan.getpixel((0, 0))) == ((255, 0, 0), (0, 255, 255))
+    assert {path.name for path in session.settings.output.iterdir()} == {
+        "first_00001_.png",
+        "Latentloom_00001_.md",
+        "negative_00001_.png",
+    }
+    assert "invert" in session.executor.plan(session.validate(chained("second"))).cached
+
+
+def test_a_cycle_through_a_saving_node_is_refused(session):
+    with pytest.raises(LatentloomError, match="cycle"):
+        session.run(api(a=("SaveImage", {"images": ["b", 0]}), b=("PreviewImage", {"images": ["a", 0]})))
+
+
+@given(st.integers(1, 5), st.integers(-8, 8), st.integers(1, 6))
+def test_a_part_of_a_batch_may_be_counted_from_its_end(count, index, length):
+    batch, first = noise(count, 2, 2, 3), min(max(0, index + count * (index < 0)), count - 1)
+    assert np.array_equal(call("ImageFromBatch", batch, index, length), batch[first : first + length])
+    part = call("LatentFromBatch", Latent(batch), index, length)
+    assert part.batch_index == tuple(range(count)[first : first + length])
+
+
+def test_a_negative_is_as_transparent_as_its_picture():
+    picture = noise(1, 3, 3, 4)
+    assert np.array_equal(call("ImageInvert", picture), np.concatenate([1 - picture[..., :3], picture[..., 3:]], -1))
+
+
+def test_resolutions_are_comfyuis():
+    assert call("ResolutionSelector", "21:9 (Ultrawide)", 0.7, 16) == (1312, 560)
+    assert call("ResolutionSelector", "2:3 (Portrait Photo)", 0.7, 16) == (704, 1056)
