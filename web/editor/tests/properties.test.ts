@@ -133,6 +133,13 @@ test("a duplicate is wired like its original, which stays as it was", () => {
   );
 });
 
+test("a node pasted without its source takes the value that its link held in reserve", () => {
+  const inputs = { steps: { from: "gone", otherwise: 12 }, model: { from: "gone" } };
+  const fragment = placed({ latentloom: 1, nodes: { a: { type: "Sampler", inputs } } });
+  const after = produce(placed({ latentloom: 1, nodes: {} }), (draft) => void insert(draft, fragment, ORIGIN, false));
+  expect(after.nodes["1"]?.inputs).toEqual({ steps: 12 });
+});
+
 test("arranging leaves no nodes overlapping, and every node in its groups", () => {
   fc.assert(
     fc.property(files.map(placed), fc.array(box, { maxLength: 3 }), (workflow, boxes) => {

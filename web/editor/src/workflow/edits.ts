@@ -144,11 +144,11 @@ export function insert(workflow: Workflow, fragment: Workflow, at: Point, keepsO
   });
   for (const [oldId, id] of ids) {
     const node = structuredClone(fragment.nodes[oldId] as GraphNode);
+    workflow.nodes[id] = node;
     for (const [input, link] of linksOf(node)) {
       if (ids.has(link.from) || outer.has(link.from)) link.from = ids.get(link.from) ?? link.from;
-      else delete node.inputs?.[input];
+      else setInput(workflow, { node: id, input }, link.otherwise);
     }
-    workflow.nodes[id] = node;
     workflow.layout.nodes[id] = moved(own(fragment.layout.nodes, oldId) ?? corner);
   }
   const groups = fragment.layout.groups.map((group) => workflow.layout.groups.push(moved(group)) - 1);
