@@ -1,8 +1,9 @@
 """Picture files, read as a viewer would show them."""
 
 import io
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,20 @@ PROFILE_MODES = {"RGB": "RGB", "CMYK": "CMYK", "GRAY": "L"}
 Pixels = NDArray[np.floating[Any]]
 
 
+class _File(io.BufferedReader):
+    def read(self, size: int | None = -1) -> bytes:
+        """No more than there is, since room is reserved first, and a damaged chunk may claim gigabytes."""
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+
+
 @contextmanager
 def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     name = source.name if isinstance(source, Path) else "the upload"
     try:
-        with Image.open(source, formats=FORMATS) as image:
+        with (
+            _File(io.FileIO(source)) if isinstance(source, Path) else nullcontext(source) as file,
+            Image.open(file, formats=FORMATS) as image,
+        ):
             yield image
     except UnidentifiedImageError:
         is_empty = isinstance(source, Path) and not source.stat().st_size

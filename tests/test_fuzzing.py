@@ -319,3 +319,16 @@ def test_a_damaged_diffusers_folder(folder, dice):
             assert isinstance(checkpoint.describe(root)[0].training.beta_start, float)
         except ModelError as error:
             assert "diffusers" in str(error)
+
+
+def test_a_groups_odd_slot_is_saved_in_a_form_that_opens(checker):
+    drawn = json.loads(json.dumps(workflows()[3]))
+    drawn["extra"]["groupNodes"]["Both"]["links"][0][1] = 1e300
+    assert checker.validate(json.loads(formats.metadata(checker.validate(drawn), {})["latentloom"])).outputs
+
+
+def test_a_chunk_that_claims_gigabytes_reserves_none(folder):
+    head, _, rest = picture_files("PNG")[0].partition(b"IDAT")
+    (path := folder / "boastful.png").write_bytes(head[:-4] + b"\x7f\xff\xff\xff" + b"IDAT" + rest[:100])
+    with capped(), pytest.raises(ValueError, match="truncated"):
+        pictures.read(path)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import jsonschema
 import pytest
-from helpers import ROOT, SMALL, TXT2IMG, picture, plain
+from helpers import ROOT, SMALL, TXT2IMG, api, picture, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -262,3 +262,15 @@ def test_an_editor_files_named_output_must_save_too():
 def test_a_nested_workflow_saves_what_nothing_takes_from_it(session):
     inner = converted(plain(), "native") | {"outputs": {"image": "save"}}
     assert len(session.run(native({"a": {"type": "Workflow", "workflow": inner}}))) == 1
+
+
+def test_a_nested_saver_that_the_outer_workflow_takes_over_still_hands_on(session):
+    inner = converted(plain(0xFF0000) | api(invert=("ImageInvert", {"image": ["save", 0]})), "native")
+    inner["outputs"] = {"image": "save", "negative": {"from": "invert"}, "same": {"from": "save"}}
+    nodes = {
+        name: {"type": "SaveImage", "inputs": {"images": {"from": "a", "output": name}}} for name in inner["outputs"]
+    }
+    colours = [
+        image.getpixel((0, 0)) for image in session.run(native(nodes | {"a": {"type": "Workflow", "workflow": inner}}))
+    ]
+    assert colours == [(255, 0, 0), (0, 255, 255), (255, 0, 0)]

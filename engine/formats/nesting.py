@@ -52,17 +52,24 @@ def inlined(graph: Graph, nested: Mapping[str, Graph], expansion: Expansion) -> 
         key: node.with_inputs({name: rewired(link) for name, link in node.links.items() if link.node in inner})
         for key, node in nodes.items()
     }
-    nodes = {key: node for key, node in nodes.items() if key not in handed_over}
-    offered = {f"{key}.{name}": (Target(key, name),) for key, child in nested.items() for name in child.inputs}
-    found = {
-        name: [one for to in all_to for one in targets(to)] for name, all_to in {**graph.inputs, **offered}.items()
-    }
-    inputs = {name: kept for name, to in found.items() if (kept := tuple(one for one in to if one.node in nodes))}
+    idle = handed_over.copy()
     if strays := [of for of in graph.outputs.values() if of in inner]:
         raise _refusal(
             str(strays[0]), 'is not an output node; name one of its outputs as {"from": NODE, "output": NAME}'
         )
     outputs = {name: of if isinstance(of, str) else rewired(of) for name, of in graph.outputs.items()}
+    read = {source for node in nodes.values() for source in node.sources}
+    read |= {of.node for of in outputs.values() if isinstance(of, Link)}
+    nodes = {  # one that others read from must still hand its input on
+        key: replace(node, mode=node.mode or "bypassed") if key in idle else node
+        for key, node in nodes.items()
+        if key in read or key not in idle
+    }
+    offered = {f"{key}.{name}": (Target(key, name),) for key, child in nested.items() for name in child.inputs}
+    found = {
+        name: [one for to in all_to for one in targets(to)] for name, all_to in {**graph.inputs, **offered}.items()
+    }
+    inputs = {name: kept for name, to in found.items() if (kept := tuple(one for one in to if one.node in nodes))}
     notices = tuple(notice for child in inner.values() for notice in child.notices)[: limits.PROBLEMS_REPORTED]
     return replace(graph, nodes=nodes, inputs=inputs, outputs=outputs, notices=notices)
 

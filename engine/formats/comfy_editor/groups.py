@@ -23,7 +23,7 @@ def group_sheet(group: Mapping[str, Any], outer: Box, registry: Registry) -> She
     boxes = {str(index): read_box(str(index), raw, {}, registry) for index, raw in enumerate(group["nodes"])}
     inner_links = [link for link in group["links"] if link[0] is not None]
     for origin, origin_slot, target, target_slot, *_ in inner_links:
-        boxes[str(target)].inputs[target_slot].source = End(str(origin), origin_slot)
+        boxes[str(target)].inputs[target_slot].source = End(str(origin), int(origin_slot))
     sheet = Sheet(boxes, [slot.name for slot in outer.inputs])
 
     def shown(box: Box, side: str, key: object, setting: str, default: Any) -> Any:
