@@ -144,7 +144,7 @@ class Folders:
         return Path(name).expanduser().resolve() if is_there else None
 
     def _inside(self, root: Path, name: str) -> Path:
-        if name in self.typed and _leads_outside(name):  # which a typed path may, so its only fault is to be missing
+        if name in self.typed and _leads_outside(_as_path(name)):  # as a typed path may, so it is only missing
             raise BadValue(f"there is no {brief(name)}", "value_not_in_list")
         return inside(root, name)
 
@@ -171,9 +171,9 @@ def untagged(name: str, folder: str) -> tuple[str, str]:
 
 def inside(root: Path, name: str) -> Path:
     """`root / name`, for a name written with either kind of slash. Links that the owner put there are followed."""
-    relative = PurePosixPath(name.replace("\\", "/"))
+    relative = _as_path(name)
     path = root.joinpath(*relative.parts)
-    if _leads_outside(name):
+    if _leads_outside(relative):
         raise BadValue(f"{brief(name)} leads outside the {root.name} folder")
     if re.search(r"[\0\ud800-\udfff]", name) or any(len(part.encode()) > 255 for part in relative.parts):
         raise BadValue(f"{brief(name)} cannot be a file name")
@@ -184,8 +184,11 @@ def inside(root: Path, name: str) -> Path:
     return path
 
 
-def _leads_outside(name: str) -> bool:
-    path = PurePosixPath(name.replace("\\", "/"))
+def _as_path(name: str) -> PurePosixPath:
+    return PurePosixPath(name.replace("\\", "/"))
+
+
+def _leads_outside(path: PurePosixPath) -> bool:
     return path.is_absolute() or any(part == ".." or re.match(r"[A-Za-z]:", part) for part in path.parts)
 
 

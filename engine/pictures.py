@@ -25,9 +25,13 @@ Pixels = NDArray[np.floating[Any]]
 
 
 class _File(io.BufferedReader):
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._length = os.fstat(self.fileno()).st_size
+
     def read(self, size: int | None = -1) -> bytes:
         """No more than there is, since room is reserved first, and a damaged chunk may claim gigabytes."""
-        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+        return super().read(size and min(size, self._length))
 
 
 @contextmanager
@@ -35,7 +39,7 @@ def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     name = source.name if isinstance(source, Path) else "the upload"
     try:
         with (
-            _File(io.FileIO(source)) if isinstance(source, Path) else nullcontext(source) as file,
+            _File(source) if isinstance(source, Path) else nullcontext(source) as file,
             Image.open(file, formats=FORMATS) as image,
         ):
             yield image
