@@ -80,11 +80,17 @@ test("a file that is no workflow, or too large a one, gets a message and changes
   await expect(page.getByRole("alert").last()).toContainText("up to 2,000");
   await editor.drop("ink.safetensors", "");
   await expect(page.getByRole("alert").last()).toContainText("Put ink.safetensors in the models folder");
-  const folder = { x: 600, y: 740, data: { items: [], files: [join(ROOT, "workflows")], dragOperationsMask: 1 } };
   const browser = await page.context().newCDPSession(page);
-  for (const type of ["dragEnter", "dragOver", "drop"] as const)
-    await browser.send("Input.dispatchDragEvent", { type, ...folder });
+  const dropFromDisk = async (...names: string[]) => {
+    const data = { items: [], files: names.map((name) => join(ROOT, name)), dragOperationsMask: 1 };
+    for (const type of ["dragEnter", "dragOver", "drop"] as const)
+      await browser.send("Input.dispatchDragEvent", { type, x: 600, y: 740, data });
+  };
+  await dropFromDisk("workflows");
   await expect(page.getByRole("alert").last()).toContainText("A folder cannot be dropped");
+  await dropFromDisk("LICENSE", "README.md");
+  await expect(page.getByRole("alert").filter({ hasText: "Only LICENSE was taken" })).toBeVisible();
+  await expect(page.getByRole("alert").last()).toContainText("Cannot open LICENSE");
   await expect(editor.nodes).toHaveCount(7);
 
   const dot = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";

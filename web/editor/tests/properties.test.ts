@@ -235,6 +235,17 @@ test("lowering a weight undoes raising it", () => {
   );
 });
 
+test("a weight goes on from the one that the words have, and escaped brackets are words", () => {
+  const raised = (text: string) => reweighted({ text, start: 3, end: 3 }, 0.05).text;
+  expect(["(red fox)", "(fox:.5)", "(at 10:pm)", "mew_\\(cat\\)", "(mew \\(cat\\):1.05)"].map(raised)).toEqual([
+    "(red fox:1.15)",
+    "(fox:0.55)",
+    "(at 10:pm:1.15)",
+    "(mew_\\(cat\\):1.05)",
+    "(mew \\(cat\\):1.1)",
+  ]);
+});
+
 test("jobs that end within one millisecond are still listed newest first", () => {
   const jobs = [1, 2, 3].map(
     (it) =>

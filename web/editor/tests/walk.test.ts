@@ -1,4 +1,4 @@
-/** An artist's hour, from a stranger's picture to a server that is killed. Each step endings where the last ended. */
+/** An artist's hour, from a stranger's picture to a server that is killed. Each step begins where the last ended. */
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

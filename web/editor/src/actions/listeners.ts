@@ -16,7 +16,9 @@ function isCovered(): boolean {
 }
 
 /** A node that loads a file takes it, if it was aimed at that node alone. Otherwise it is opened as a workflow. */
-function receive(file: File, nodes: (string | undefined)[]): void {
+function receive([file, ...others]: FileList, nodes: (string | undefined)[]): void {
+  if (!file) return;
+  if (others.length) toast(`Only ${file.name} was taken. Bring one file at a time.`, "error");
   const target = nodes.length === 1 && !/\.json$/i.test(file.name) && uploadTarget(nodes[0]);
   attempt(() => (target ? uploadTo(target, [file]) : importFile(file)));
 }
@@ -54,22 +56,21 @@ function listenToClipboard(): void {
     });
   }
   document.addEventListener("paste", (event) => {
-    const [file, text] = [event.clipboardData?.files[0], event.clipboardData?.getData("text/plain")];
-    if (!isOurs(event)) return;
-    if (file) receive(file, selection().nodes);
-    else if (text?.trimStart().startsWith("{")) attempt(() => paste(text, isShiftDown));
+    if (!event.clipboardData || !isOurs(event)) return;
+    const [files, text] = [event.clipboardData.files, event.clipboardData.getData("text/plain")];
+    if (files.length) receive(files, selection().nodes);
+    else if (text.trimStart().startsWith("{")) attempt(() => paste(text, isShiftDown));
   });
 }
 
 function listenToDrops(): void {
   addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
   addEventListener("drop", (event) => {
-    const file = event.dataTransfer?.files[0];
-    if (!file || event.defaultPrevented) return; // a dialog that holds work has turned it away
+    if (!event.dataTransfer?.files.length || event.defaultPrevented) return; // a dialog that holds work has turned it away
     event.preventDefault();
-    const isFolder = event.dataTransfer?.items[0]?.webkitGetAsEntry()?.isDirectory;
+    const isFolder = event.dataTransfer.items[0]?.webkitGetAsEntry()?.isDirectory;
     if (isFolder) toast("A folder cannot be dropped. For a dataset, use “Upload a folder” on its node.", "error");
-    else receive(file, [nodeAround(event.target)]);
+    else receive(event.dataTransfer.files, [nodeAround(event.target)]);
   });
 }
 
