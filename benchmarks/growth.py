@@ -11,8 +11,10 @@ import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -29,20 +31,24 @@ from latentloom.engine.validation import validate
 from latentloom.wiring import make_folders
 
 WORST_RATIO = 10**1.5
-CASES = {}
+Work = Callable[[], object]
+Case = Callable[[int, Path], Work]
+Json = dict[str, Any]
+Box = tuple[int, str, list[Any], dict[str, tuple[int, int]]]  # id, type, values, {input: (source, slot)}
+CASES: dict[str, tuple[Case, int]] = {}
 
 
-def case(size):
+def case(size: int) -> Callable[[Case], object]:
     """Its function is given a size and an empty folder, and returns the work to measure."""
     return lambda function: CASES.setdefault(function.__name__.replace("_", " "), (function, size))
 
 
-def opening(document, folder, values=None):
+def opening(document: Json, folder: Path, values: Json | None = None) -> Work:
     """Read, write in every format, check and key. A refusal is a result too."""
     session, data = Session(data=folder), json.dumps(document).encode()
     folders = make_folders(session.settings)
 
-    def work():
+    def work() -> None:
         graph = formats.read_bytes(data, "the file", session.registry)
         for to in formats.WRITERS:
             formats.write(graph, session.registry, to)
@@ -52,25 +58,25 @@ def opening(document, folder, values=None):
     return work
 
 
-def native(nodes, **more):
+def native(nodes: Json, **more: object) -> Json:
     return {"latentloom": 1, "nodes": nodes, **more}
 
 
-def node(kind, mode=None, **inputs):
+def node(kind: str, mode: str | None = None, **inputs: object) -> Json:
     return {"type": kind, "inputs": inputs} | ({"mode": mode} if mode else {})
 
 
-def chain_of(count, mode=None):
+def chain_of(count: int, mode: str | None = None) -> Json:
     inverts = {f"n{i + 1}": node("ImageInvert", mode, image={"from": f"n{i}"}) for i in range(count)}
     return {"n0": node("EmptyImage"), **inverts, "save": node("SaveImage", images={"from": f"n{count}"})}
 
 
-def savers(count, source="n0", **inputs):
+def savers(count: int, source: str = "n0", **inputs: object) -> Json:
     return {f"s{i}": node("SaveImage", images={"from": source}, **inputs) for i in range(count)}
 
 
-def sheet(boxes, **more):
-    """ComfyUI's editor file, from (id, type, values, {input: (source, slot)})."""
+def sheet(boxes: list[Box], **more: object) -> Json:
+    """ComfyUI's editor file."""
     nodes, links = [], []
     for key, kind, values, wires in boxes:
         inputs = [{"name": name, "type": "*", "link": len(links) + place} for place, name in enumerate(wires)]
@@ -79,27 +85,27 @@ def sheet(boxes, **more):
     return {"nodes": nodes, "links": links, **more}
 
 
-def reroutes_from(source, count):
+def reroutes_from(source: int, count: int) -> list[Box]:
     return [(i, "Reroute", [], {"": (i - 1 if i > 1 else source, 0)}) for i in range(1, count + 1)]
 
 
 @case(500)
-def chain(size, folder):
+def chain(size: int, folder: Path) -> Work:
     return opening(native(chain_of(size)), folder)
 
 
 @case(500)
-def fan(size, folder):
+def fan(size: int, folder: Path) -> Work:
     return opening(native({"n0": node("EmptyImage"), **savers(size)}), folder)
 
 
 @case(300)
-def fan_behind_bypassed_chain(size, folder):
+def fan_behind_bypassed_chain(size: int, folder: Path) -> Work:
     return opening(native(chain_of(size, "bypassed") | savers(size, f"n{size}")), folder)
 
 
 @case(300)
-def fan_behind_wide_bypassed_node(size, folder):
+def fan_behind_wide_bypassed_node(size: int, folder: Path) -> Work:
     wide = node("Unknown", "bypassed", **{f"in{i}": {"from": "n0"} for i in range(size)})
     wide["foreign"] = {"outputs": [{"name": f"out{i}", "type": "IMAGE"} for i in range(size)]}
     fan = {f"s{i}": node("SaveImage", images={"from": "wide", "output": f"out{i % 1000}"}) for i in range(size)}
@@ -107,42 +113,42 @@ def fan_behind_wide_bypassed_node(size, folder):
 
 
 @case(200)
-def nested_workflows(size, folder):
+def nested_workflows(size: int, folder: Path) -> Work:
     inner = native(chain_of(1), inputs={"image": "n1.image"}, outputs={"image": "save"})
     uses = {f"n{i + 1}": node("Workflow", image={"from": f"n{i}"}) | {"workflow": inner} for i in range(size)}
     return opening(native(chain_of(size) | uses), folder)
 
 
 @case(200)
-def fan_behind_workflows_that_hand_on(size, folder):
+def fan_behind_workflows_that_hand_on(size: int, folder: Path) -> Work:
     inner = native({"save": node("SaveImage")}, inputs={"image": "save.images"}, outputs={"image": "save"})
     uses = {f"n{i + 1}": node("Workflow", image={"from": f"n{i}"}) | {"workflow": inner} for i in range(size)}
     return opening(native(chain_of(size) | uses | savers(size, f"n{size}")), folder)
 
 
 @case(500)
-def values_by_title(size, folder):
+def values_by_title(size: int, folder: Path) -> Work:
     nodes = {f"n{i}": node("EmptyImage") | {"title": f"t{i}"} for i in range(size)}
     return opening(native(nodes), folder, {f"t{i}.width": 8 for i in range(size)})
 
 
 @case(3000)
-def values_on_one_node(size, folder):
+def values_on_one_node(size: int, folder: Path) -> Work:
     return opening(native(chain_of(1)), folder, {f"n0.input{i}": 8 for i in range(size)})
 
 
 @case(200)
-def unknown_values(size, folder):
+def unknown_values(size: int, folder: Path) -> Work:
     return opening(native(chain_of(size)), folder, {f"x{i}.width": 8 for i in range(size)})
 
 
 @case(200)
-def unknown_file_name_tokens(size, folder):
+def unknown_file_name_tokens(size: int, folder: Path) -> Work:
     return opening(native({"n0": node("EmptyImage"), **savers(size, filename_prefix="%nothing.width%")}), folder)
 
 
 @case(100)
-def moved_models(size, folder):
+def moved_models(size: int, folder: Path) -> Work:
     (place := folder / "models" / "vae" / "elsewhere").mkdir(parents=True)
     for i in range(size):
         (place / f"{i}.safetensors").touch()
@@ -150,20 +156,20 @@ def moved_models(size, folder):
 
 
 @case(500)
-def fan_behind_reroutes(size, folder):
+def fan_behind_reroutes(size: int, folder: Path) -> Work:
     fan = [(size + 1 + i, "PreviewImage", [], {"images": (size, 0)}) for i in range(size)]
     return opening(sheet([(0, "EmptyImage", [], {}), *reroutes_from(0, size), *fan]), folder)
 
 
 @case(200)
-def fan_behind_a_promoted_value(size, folder):
+def fan_behind_a_promoted_value(size: int, folder: Path) -> Work:
     fan = [(size + 1 + i, "EmptyImage", [], {"width": (size, 0)}) for i in range(size)]
     inner = sheet([*reroutes_from(-10, size), *fan], id="inner", inputs=[{"name": "width", "type": "INT"}])
     return opening(sheet([(1, "inner", [8], {})], definitions={"subgraphs": [inner]}), folder)
 
 
 @case(500)
-def subgraph_instances(size, folder):
+def subgraph_instances(size: int, folder: Path) -> Work:
     inner = sheet([(1, "ImageInvert", [], {"image": (-10, 0)})], id="inner", inputs=[{"name": "image"}])
     inner["links"].append([9, 1, 0, -20, 0])
     uses = [(i + 1, "inner", [], {"image": (i, 0)}) for i in range(size)]
@@ -171,7 +177,7 @@ def subgraph_instances(size, folder):
 
 
 @case(1000)
-def subgraph_inputs(size, folder):
+def subgraph_inputs(size: int, folder: Path) -> Work:
     boxes = [(i, "PreviewImage", [], {"images": (-10, i)}) for i in range(size)]
     inner = sheet(boxes, id="inner", inputs=[{"name": f"in{i}"} for i in range(size)])
     use = (1, "inner", [], {f"in{i}": (0, 0) for i in range(size)})
@@ -179,89 +185,89 @@ def subgraph_inputs(size, folder):
 
 
 @case(500)
-def group_node_members(size, folder):
+def group_node_members(size: int, folder: Path) -> Work:
     group = {"nodes": [{"type": "EmptyImage"}] * size, "links": [], "external": []}
     return opening(sheet([(1, "workflow>all", [8] * 4 * size, {})], extra={"groupNodes": {"all": group}}), folder)
 
 
 @case(1000)
-def groups_and_notes(size, folder):
+def groups_and_notes(size: int, folder: Path) -> Work:
     notes = [(i, "Note", ["text"], {}) for i in range(size)]
     document = sheet(notes, groups=[{"title": "group", "bounding": [0, 0, 9, 9]}] * size)
     return opening(document | {"nodes": [note | {"pos": [0, 0]} for note in document["nodes"]]}, folder)
 
 
 @case(500)
-def primitives_and_their_tokens(size, folder):
+def primitives_and_their_tokens(size: int, folder: Path) -> Work:
     boxes = [(i, "PrimitiveNode", [8], {}) for i in range(size)]
     boxes += [(size + i, "SaveImage", ["%nothing.value%"], {"quality": (i, 0)}) for i in range(size)]
     return opening(sheet(boxes), folder)
 
 
 @case(10_000)
-def prompt_weights(size, folder):
+def prompt_weights(size: int, folder: Path) -> Work:
     text = "((a fox:1.2), \\(x\\) " * (size // 40) + "(" * 30 + "a " * (size // 5) + ")" * 30
     return lambda: [token_ids(span.text) for span in prompt.parse(text)]
 
 
 @case(10_000)
-def prompt_of_one_word(size, folder):
+def prompt_of_one_word(size: int, folder: Path) -> Work:
     return lambda: token_ids("ab" * (size // 2))
 
 
 @case(10_000)
-def prompt_choices(size, folder):
+def prompt_choices(size: int, folder: Path) -> Work:
     return lambda: templates.chosen("{x" * (size // 4) + "/*a*/" * (size // 20) + "}" * (size // 4), random.Random(0))
 
 
 @case(200)
-def sweep_cells(size, folder):
+def sweep_cells(size: int, folder: Path) -> Work:
     session = Session(data=folder)
     return lambda: sweeps.running_order(session.cells(native(chain_of(3)), {}, {"n0.color": f"1..{size}"}, None)[1])
 
 
 @case(200)
-def table_rows(size, folder):
+def table_rows(size: int, folder: Path) -> Work:
     (path := folder / "rows.csv").write_text("n0.color,n0.width\n" + "1,8\n" * size)
     session = Session(data=folder)
     return lambda: session.cells(native(chain_of(3)), {}, {}, path)
 
 
 @case(500)
-def table_rows_and_columns(size, folder):
+def table_rows_and_columns(size: int, folder: Path) -> Work:
     (path := folder / "rows.csv").write_text("seed" + "," * size + "\n1" * size)
     return lambda: rows.read(path)
 
 
 @case(30)
-def grid_cells(size, folder):
+def grid_cells(size: int, folder: Path) -> Work:
     Image.new("RGB", (64, 64)).save(path := folder / "a.png")
     return lambda: grids.grid({"seed": range(size)}, [{"seed": seed} for seed in range(size)], [path] * size)
 
 
-def animation(size, path):
+def animation(size: int, path: Path) -> Work:
     first, *rest = (Image.new("L", (8, 8), i % 2 * 255) for i in range(size))
     first.save(path, save_all=True, append_images=rest)
     return lambda: pictures.read(path)
 
 
 @case(300)
-def gif_frames(size, folder):
+def gif_frames(size: int, folder: Path) -> Work:
     return animation(size, folder / "a.gif")
 
 
 @case(300)
-def webp_frames(size, folder):
+def webp_frames(size: int, folder: Path) -> Work:
     return animation(size, folder / "a.webp")
 
 
 @case(100)
-def tiff_pages(size, folder):
+def tiff_pages(size: int, folder: Path) -> Work:
     return animation(size, folder / "a.tiff")
 
 
-def describing(path):
-    def work():
+def describing(path: Path) -> Work:
+    def work() -> None:
         path.touch()  # or its header would be remembered
         header.read_shapes(WeightsFile.at(path))
         with suppress(ModelError):
@@ -271,14 +277,14 @@ def describing(path):
 
 
 @case(1000)
-def safetensors_keys(size, folder):
+def safetensors_keys(size: int, folder: Path) -> Work:
     tensors = {f"model.diffusion_model.input_blocks.{i}.0.op.weight": np.ones(1) for i in range(size)}
     save_file(tensors, folder / "a.safetensors")
     return describing(folder / "a.safetensors")
 
 
 @case(15_000)
-def gguf_vocabulary(size, folder):
+def gguf_vocabulary(size: int, folder: Path) -> Work:
     writer = gguf.GGUFWriter(folder / "a.gguf", "qwen3")
     writer.add_token_list([str(i) for i in range(size)])
     writer.write_header_to_file()
@@ -287,7 +293,7 @@ def gguf_vocabulary(size, folder):
     return describing(folder / "a.gguf")
 
 
-def seconds(function, size):
+def seconds(function: Case, size: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         work, times = function(size, Path(folder)), []
         while len(times) < 3 and sum(times) < 2:
@@ -298,7 +304,7 @@ def seconds(function, size):
     return min(times)
 
 
-def main(words):
+def main(words: list[str]) -> int:
     gc.disable()  # its passes come at thresholds, which blur the ratios
     ratios = []
     print(f"{'':36}{'size':>8}{'seconds':>10}{'at 10×':>10}{'ratio':>8}")

@@ -7,15 +7,15 @@ precision. Each gets a fresh process, and its first step is not counted.
 """
 
 import argparse
-import multiprocessing
 import os
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from pathlib import Path
+
+from processes import in_a_new_process
 
 RANK = 16
 Tick = Callable[[], None]
@@ -80,9 +80,9 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=4)
     arguments, seconds = parser.parse_args(), []
     for name, train in (("latentloom", ours), ("diffusers with PEFT", peft)):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            job = process.submit(measure, train, arguments.checkpoint.absolute(), arguments.size, arguments.steps)
-            seconds.append(job.result())
+        seconds.append(
+            in_a_new_process(measure, train, arguments.checkpoint.absolute(), arguments.size, arguments.steps)
+        )
         print(f"{name:24}{seconds[-1]:8.2f} s a step {seconds[-1] / seconds[0]:6.2f}x", flush=True)
 
 

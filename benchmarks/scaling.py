@@ -60,10 +60,10 @@ def measure(name: str, server: Server, workers: int, options: argparse.Namespace
 
     empty = statistics.median(run(server, via("Linger", color, steps=0)) for color in range(REPEATS))
     copied = statistics.median(map(with_new_input, range(REPEATS // 2)))
-    before = sum(server.process.cpu_times()[:2])
+    before = server.processor_seconds()
     for color in range(REPEATS):
         run(server, via("Linger", color, steps=20, preview_bytes=4000))
-    busy = (sum(server.process.cpu_times()[:2]) - before) / REPEATS
+    busy = (server.processor_seconds() - before) / REPEATS
     print(f"| {name} | {rate:.1f} | {empty * 1e3:.1f} ms | {copied * 1e3:.1f} ms | {busy * 1e3:.1f} ms |", flush=True)
     return [rate, empty, copied]
 

@@ -51,17 +51,14 @@ def queue(server: Server, tenths: int) -> Iterator[str]:
 
 
 def history(server: Server, tenths: int) -> Iterator[str]:
-    size, listed, cursor = HISTORY * tenths // 10, 0, {}
+    size = HISTORY * tenths // 10
     server.kill()
     order = order_for(Session(data=server.data).validate(plain()))
     record_history(server.data, [Job(state=State.DONE) for _ in range(size)], order)
     server.start()
     server.wait_for_workers(1)
     yield ""
-    while cursor.get("cursor", 1):
-        page = server.get("/v1/jobs", limit=500, **cursor).json
-        listed, cursor = listed + len(page["jobs"]), {"cursor": page["next_cursor"]}
-    assert listed == size
+    assert sum(map(len, server.pages(limit=500))) == size
     yield "Paging through a history of 100,000"
     assert sum(len(server.get("/history", offset=start).json) for start in range(0, size, 10_000)) == size
     yield "The same with `/history`"

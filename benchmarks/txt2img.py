@@ -10,7 +10,6 @@ telemetry.
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import resource
 import statistics
@@ -18,10 +17,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from processes import in_a_new_process
 
 Paint = Callable[[str, int, int], object]  # prompt, seed, steps
 WORKFLOW = Path(__file__).parents[1] / "workflows" / "txt2img.json"
@@ -147,11 +147,6 @@ CONTENDERS = {
     **{f"diffusers-{name}": partial(pipeline, name) for name in ("float32", "bfloat16", "float16")},
     "openvino": openvino,
 }
-
-
-def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def measure(name: str, job: argparse.Namespace) -> tuple[float, float, float, float]:

@@ -9,8 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
-
-PLUGINS = Path(__file__).parent / "plugins"
+from helpers import PLUGINS
 
 
 class Cluster:

@@ -4,6 +4,7 @@ import flow_standins
 import numpy as np
 import pytest
 import standins
+import torch
 from hypothesis import settings
 from PIL import Image
 from servers import Server, until
@@ -21,6 +22,15 @@ def clean_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("LATENTLOOM_")]:
             patch.delenv(name)
         patch.setenv("LATENTLOOM_DATA", str(tmp_path_factory.mktemp("default-data")))
+        yield
+
+
+@pytest.fixture(scope="module", params=["0", "1"], ids=["default", "tuned"])
+def each_cuda_path(request):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LATENTLOOM_TUNED_CUDA", request.param)
         yield
 
 

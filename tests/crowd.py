@@ -45,11 +45,7 @@ class Crowd:
     def run(self, jobs):
         """So many more, until all have ended and been checked."""
         asyncio.run(self._run(iter(range(len(self.numbers), len(self.numbers) + jobs))))
-        listed, cursor = [], {}
-        while cursor.get("cursor", 1):
-            page = self.server.get("/v1/jobs", limit=500, **cursor).json
-            listed += [(job["id"], job["status"]) for job in page["jobs"]]
-            cursor = {"cursor": page["next_cursor"]}
+        listed = [(job["id"], job["status"]) for page in self.server.pages(limit=500) for job in page]
         assert sorted(listed) == sorted(self.statuses.items()), "the history is not what was accepted"
         assert {path.name for path in (self.server.data / "output").iterdir()} == {
             name for name in self.files if not name.startswith("preview")

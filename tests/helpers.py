@@ -5,6 +5,7 @@ import numpy as np
 from latentloom.engine.events import NodeFinished
 
 ROOT = Path(__file__).parents[1]
+PLUGINS = ROOT / "tests" / "plugins"
 TXT2IMG, IMG2IMG = ROOT / "workflows" / "txt2img.json", ROOT / "workflows" / "img2img.json"
 SMALL = {"checkpoint": "tiny.safetensors", "width": 64, "height": 64, "steps": 2}
 

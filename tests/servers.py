@@ -9,11 +9,10 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from email.message import Message
-from pathlib import Path
 from urllib.parse import urlencode
 
 import psutil
-from helpers import ROOT, api, plain
+from helpers import PLUGINS, ROOT, api, plain
 from PIL import Image
 
 from latentloom.engine.jobs.job import Sweep
@@ -70,7 +69,7 @@ class Server:
 
     def start(self):
         self.data.mkdir(exist_ok=True)
-        settings = ["--port", "0", "--data", self.data, "--plugins", Path(__file__).parent / "plugins", *self.options]
+        settings = ["--port", "0", "--data", self.data, "--plugins", PLUGINS, *self.options]
         with (self.data / "server.log").open("w") as file:
             self.process = psutil.Popen(
                 [sys.executable, ROOT / "main.py", "serve", *settings], stderr=file, stdin=subprocess.DEVNULL
@@ -134,6 +133,13 @@ class Server:
 
     def job(self, job_id):
         return self.get(f"/v1/jobs/{job_id}").json
+
+    def pages(self, **query):
+        """The jobs on each page of /v1/jobs."""
+        while query.get("cursor", 1):
+            page = self.get("/v1/jobs", **query).json
+            query["cursor"] = page["next_cursor"]
+            yield page["jobs"]
 
     def finished(self, job_id):
         return until(lambda: (job := self.job(job_id))["completed_at"] and job)

@@ -95,11 +95,8 @@ def test_cancelling_and_what_each_state_allows(server):
 
 
 def test_history_comes_in_pages(server):
-    jobs, pages, cursor = [server.finished(server.submit(plain(color)))["id"] for color in range(5)], [], {}
-    while cursor.get("cursor", 1):
-        page = server.get("/v1/jobs", limit=2, status="done", **cursor).json
-        pages.append([job["id"] for job in page["jobs"]])
-        cursor = {"cursor": page["next_cursor"]}
+    jobs = [server.finished(server.submit(plain(color)))["id"] for color in range(5)]
+    pages = [[job["id"] for job in page] for page in server.pages(limit=2, status="done")]
     assert pages == [jobs[:2:-1], jobs[2:0:-1], jobs[:1]]
     assert 'latentloom_jobs{status="done"} 5\n' in server.get("/metrics").data.decode()
 

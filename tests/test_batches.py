@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import SMALL, TXT2IMG
 from PIL import Image
-from test_gpu import job
+from sampling_jobs import job
 
 from latentloom.diffusion import sampling
 from latentloom.diffusion.batching import likeness

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from clusters import Cluster
-from helpers import ROOT, SMALL, TXT2IMG, api, plain
+from helpers import PLUGINS, ROOT, SMALL, TXT2IMG, api, plain
 from PIL import Image
 from servers import OPENER, Server, saying, until
 
@@ -42,7 +42,7 @@ def ray(tmp_path_factory, models):
 
 def run(ray, data, *words, **variables):
     command = [sys.executable, ROOT / "main.py", "run", "--ray", ray.cluster.address, "--data", data, *words]
-    environment = os.environ | {"LATENTLOOM_PLUGINS": str(ROOT / "tests/plugins")} | variables
+    environment = os.environ | {"LATENTLOOM_PLUGINS": str(PLUGINS)} | variables
     return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from diffusers import EulerDiscreteScheduler, UNet2DConditionModel
+from gaussian import BETAS, LEVELS
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +17,6 @@ from latentloom.diffusion.cpu import attention, packed, widening, winograd
 from latentloom.diffusion.denoiser import GuidedDenoiser
 from latentloom.diffusion.fused.kernels import Kernels
 from latentloom.diffusion.fused.unet import Steering
-from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.sampling import sample
 from latentloom.diffusion.tokenizer import END, START, token_ids
@@ -32,9 +32,6 @@ from latentloom.diffusion.values import (
     Sigmas,
     Training,
 )
-
-BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-LEVELS = levels_of(Training())
 
 
 @pytest.fixture(scope="module")

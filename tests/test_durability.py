@@ -4,11 +4,10 @@ import random
 import sqlite3
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
-from helpers import ROOT, plain
+from helpers import PLUGINS, ROOT, plain
 from servers import until, via
 
 from latentloom import LatentloomError, Settings, pools, wiring
@@ -111,7 +110,7 @@ def test_health_fails_while_there_is_no_worker(own_server):
 
 def test_a_node_that_ignores_a_cancel_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(service, "SECONDS_TO_HEED_CANCEL", 0.1)
-    settings = Settings.resolve(data=tmp_path, plugins=Path(__file__).parent / "plugins")
+    settings = Settings.resolve(data=tmp_path, plugins=PLUGINS)
 
     async def cancel_it():
         jobs = service.JobService(Store(tmp_path / "jobs.db"))
@@ -130,7 +129,7 @@ def test_a_node_that_ignores_a_cancel_is_stopped(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(psutil.WINDOWS, reason="counts file descriptors")
 def test_a_worker_stopped_with_news_unread_leaves_no_pipe_open(tmp_path):
-    settings = Settings.resolve(data=tmp_path, plugins=Path(__file__).parent / "plugins")
+    settings = Settings.resolve(data=tmp_path, plugins=PLUGINS)
     order = order_for(Session(settings).validate(via("Linger", preview_bytes=1 << 20)))
 
     async def stop_it():

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from documents import sheet, subgraph
 from helpers import plain
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,19 +16,6 @@ from latentloom.engine.graph import Link
 from latentloom.engine.modes import active_only
 from latentloom.engine.templates import chosen, filled_in
 from latentloom.nodes import BUILT_IN
-
-
-def sheet(*boxes, **more):
-    """From (id, type, values, {input: (type, source id, slot)}, extra keys)."""
-    nodes, links = [], []
-    for box_id, kind, values, wires, *extra in boxes:
-        inputs = []
-        for name, (socket, source, slot) in wires.items():
-            links.append([len(links), source, slot, box_id, len(inputs), socket])
-            widget = {"widget": {"name": name}} if socket in ("INT", "STRING") else {}
-            inputs.append({"name": name, "type": socket, "link": len(links) - 1, **widget})
-        nodes.append({"id": box_id, "type": kind, "widgets_values": values, "inputs": inputs, **dict(*extra)})
-    return {"nodes": nodes, "links": links, **more}
 
 
 def inputs_of(document, **values):
@@ -68,12 +56,6 @@ def test_what_is_only_drawn_is_resolved():
         )
     )
     assert read == {"3": {"width": 64, "height": 8, "batch_size": 1, "color": 0}, "7": {"destination": Link("3", 0)}}
-
-
-def subgraph(name, box):
-    raw = sheet(box, id=name, inputs=[{"name": "image", "type": "IMAGE"}, {"name": "width", "type": "INT"}])
-    raw["links"].append({"id": 99, "origin_id": box[0], "origin_slot": 0, "target_id": -20, "target_slot": 0})
-    return raw
 
 
 def test_nested_subgraphs_expand_with_their_promoted_values():

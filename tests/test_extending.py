@@ -12,8 +12,8 @@ import standins
 import torch
 from diffusers import OvisImageTransformer2DModel
 from flow_graphs import graph, latent
+from gaussian import LEVELS, sampled
 from helpers import ROOT, relative_error
-from test_samplers import LEVELS, sampled
 
 from latentloom import Session
 from latentloom.diffusion import checkpoint

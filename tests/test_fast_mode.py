@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from documents import template, with_nodes
 from helpers import SMALL, TXT2IMG, picture
-from test_toolbox import template, with_nodes
 
 import latentloom
 from latentloom.diffusion.fused.unet import Conditioned

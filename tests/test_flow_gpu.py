@@ -3,14 +3,13 @@
 import flow_standins
 import pytest
 import standins
-import torch
 from flow_graphs import graph, latent, with_lora
 from helpers import relative_error
 from safetensors.numpy import load_file
 
 from latentloom import Session
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = pytest.mark.usefixtures("each_cuda_path")
 SETTINGS = {
     "fp32": ({"precision": "fp32"}, "default", 5e-4),
     "half": ({}, "default", 0.05),

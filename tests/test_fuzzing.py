@@ -18,13 +18,12 @@ import pytest
 import standins
 import torch
 from caps import capped
+from documents import converted, native, sheet, subgraph
 from helpers import SMALL, TXT2IMG, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from mutations import mutated_bytes, mutated_json, mutated_shapes, write_hollow
 from PIL import ExifTags, Image, ImageCms
-from test_editor_files import sheet, subgraph
-from test_round_trips import converted, native
 
 from latentloom import InvalidWorkflow, Session
 from latentloom.diffusion import checkpoint, control_files, prompt, text_files

@@ -11,72 +11,18 @@ import torch
 from full_size import PARITY, provide
 from helpers import relative_error
 from safetensors.numpy import load_file
+from sampling_jobs import FEATURES, PIXELS, TOLERANCES, changing_jobs, job, on, sampled
 
 import latentloom
-from latentloom.diffusion import checkpoint, control_files, device, patching, sampling, text, tuning, vae
+from latentloom.diffusion import checkpoint, text, tuning, vae
 from latentloom.diffusion.cuda.graphs import Graphs
 from latentloom.diffusion.device import Device
-from latentloom.diffusion.residency import Residency
 from latentloom.diffusion.values import (
-    Conditioning,
-    Control,
-    FreeU,
-    Guider,
     Latent,
-    Noise,
-    Sampler,
-    Sampling,
-    Shortcuts,
-    Sigmas,
-    WeightsFile,
 )
 from latentloom.engine.outputs import path_of
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-TOLERANCES = {"fp32": 5e-4, "fp16": 0.02, "bf16": 0.15}
-DICE = np.random.default_rng(0)
-PIXELS = DICE.random((1, 72, 88, 3), np.float32)
-
-
-@pytest.fixture(autouse=True, scope="module", params=["0", "1"], ids=["default", "tuned"])
-def each_path(request):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LATENTLOOM_TUNED_CUDA", request.param)
-        yield
-
-
-def on(name, precision="fp16"):
-    return Residency(device.choose(name, precision))
-
-
-def job(toolbox, name="tiny", size=(8, 8), lora=None, control=False, sampler="euler", seed=1, mask=None, **changes):
-    model, clip, _ = checkpoint.describe(toolbox / "checkpoints" / f"{name}.safetensors")
-    cues = [text.encode(on("cpu", "fp32"), clip, words, None) for words in (f"fox number {seed}", "blurry")]
-    if lora:
-        model, _ = patching.with_lora(model, clip, WeightsFile.at(toolbox / "loras" / f"{lora}.safetensors"), 1, 0)
-    if control:
-        net = control_files.describe(WeightsFile.at(toolbox / "controlnet" / "control.safetensors"))
-        cues = [replace(cue, controls=(Control(net, PIXELS, 0.8),)) for cue in cues]
-    guider = Guider(replace(model, **changes), tuple(Conditioning((cue,)) for cue in cues), (4,))
-    latent = Latent(np.zeros((1, 4, *size), np.float32), mask)
-    return Sampling(guider, Sampler(sampler), Sigmas((14.6, 6, 3, 1.5, 0.5, 0)), Noise(seed), latent)
-
-
-def sampled(residency, *runs):
-    return np.concatenate([result.samples for result, _ in sampling.sample(residency, runs, lambda *step: None)])
-
-
-FEATURES = {
-    "plain": {},
-    "odd size": {"size": (9, 11)},
-    "sd2": {"name": "sd2"},
-    "sdxl": {"name": "xl"},
-    "inpainting": {"name": "inpaint", "mask": PIXELS[..., 0].round()},
-    "controlnet": {"control": True},
-    "freeu": {"free_u": FreeU((1.3, 1.4), (0.9, 0.2)), "size": (16, 16)},
-    "fast": {"shortcuts": Shortcuts(deep_every=2)},
-    "brownian": {"sampler": "dpmpp_2m_sde"},
-}
+pytestmark = pytest.mark.usefixtures("each_cuda_path")
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -90,11 +36,6 @@ def test_it_works_without_triton(toolbox, monkeypatch):
     monkeypatch.setattr(tuning, "has_triton", lambda target: False)
     run = job(toolbox, control=True)
     assert relative_error(sampled(on("cuda"), run), sampled(on("cpu", "fp32"), run)) < TOLERANCES["fp16"]
-
-
-def changing_jobs(toolbox):
-    changes = [{}, {"lora": "lora"}, {"lora": "other"}, {}, {"size": (9, 7)}, {"lora": "lora", "seed": 2}, {}]
-    return [job(toolbox, **change) for change in changes]
 
 
 def test_no_change_of_size_or_lora_is_stale(toolbox, monkeypatch):
@@ -170,7 +111,7 @@ def repeats_on_a_gpu(case):
 
 
 @pytest.fixture(scope="module")
-def full_size(tmp_path_factory, each_path):
+def full_size(tmp_path_factory, each_cuda_path):
     shutil.copytree(PARITY / "inputs", (data := tmp_path_factory.mktemp("gpu")) / "input")
     sessions = {name: latentloom.Session(data=data, device="cuda", precision=name) for name in ("fp32", "fp16")}
     yield sessions

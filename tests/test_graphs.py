@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import relative_error
-from test_gpu import FEATURES, changing_jobs, job, on, sampled
+from sampling_jobs import FEATURES, changing_jobs, job, on, sampled
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 import torch
 from caps import capped
+from documents import native, sheet
 from helpers import SMALL, TXT2IMG, api, plain
 from mutations import write_hollow
 from PIL import Image
-from test_editor_files import sheet
-from test_round_trips import native
 
 from latentloom import InvalidWorkflow, LatentloomError, Session
 from latentloom.diffusion import checkpoint, tokens

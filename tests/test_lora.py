@@ -37,28 +37,20 @@ def patched(toolbox, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("up", "down"),
+    ("key", "up", "down"),
     [
-        (f"lora_unet_{LINEAR.replace('.', '_')}.lora_up.weight", "lora_down"),
-        ("lora_unet_middle_block_1_transformer_blocks_0_attn2_to_k.lora_up.weight", "lora_down"),
-        ("diffusion_model.middle_block.1.transformer_blocks.0.attn2.to_k.lora_B.weight", "lora_A"),
-        (f"unet.{LINEAR}.lora_B.weight", "lora_A"),
-        (f"base_model.model.{LINEAR}.lora_B.default.weight", "lora_A"),
-        (f"unet.{LINEAR}.lora.up.weight", "down"),
-        (f"{LINEAR.replace('.to_k', '.processor.to_k')}_lora.up.weight", "down"),
+        (f"lora_unet_{LINEAR.replace('.', '_')}.lora_%s.weight", "up", "down"),
+        ("lora_unet_middle_block_1_transformer_blocks_0_attn2_to_k.lora_%s.weight", "up", "down"),
+        ("diffusion_model.middle_block.1.transformer_blocks.0.attn2.to_k.lora_%s.weight", "B", "A"),
+        (f"unet.{LINEAR}.lora_%s.weight", "B", "A"),
+        (f"base_model.model.{LINEAR}.lora_%s.default.weight", "B", "A"),
+        (f"unet.{LINEAR}.lora.%s.weight", "up", "down"),
+        (f"{LINEAR.replace('.to_k', '.processor.to_k')}_lora.%s.weight", "up", "down"),
     ],
 )
-def test_every_trainers_key_names(patched, up, down):
+def test_every_trainers_key_names(patched, key, up, down):
     a, b = torch.randn(128, 4), torch.randn(4, 64)
-    before, after = patched(
-        LINEAR,
-        {
-            up: a,
-            up.replace(
-                {"lora_down": "lora_up", "lora_A": "lora_B"}.get(down, ".up"), down if "_" in down else ".down"
-            ): b,
-        },
-    )
+    before, after = patched(LINEAR, {key % up: a, key % down: b})
     assert relative_error(after, before + 0.5 * a @ b) < 1e-6
 
 

@@ -11,8 +11,8 @@ from flow_graphs import graph, latent, with_lora
 from helpers import relative_error
 from pretend_gpu import pretending
 from safetensors.torch import load_file, save_file
-from test_gpu import PIXELS, TOLERANCES, job, on, sampled
-from test_training import saved, training, write_pictures
+from sampling_jobs import PIXELS, TOLERANCES, job, on, sampled
+from training_graphs import saved, training, write_pictures
 
 from latentloom import Session
 from latentloom.diffusion import checkpoint, mps, tuning, vae

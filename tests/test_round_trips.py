@@ -5,31 +5,20 @@ from dataclasses import replace
 
 import jsonschema
 import pytest
+from documents import converted, native, sheet
 from helpers import ROOT, SMALL, TXT2IMG, api, picture, plain
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from test_editor_files import sheet
 
 import latentloom
 from latentloom import InvalidWorkflow
 from latentloom.engine import formats, picture_bytes
-from latentloom.engine.formats import strict_json
 from latentloom.engine.formats.schema import schema
 from latentloom.nodes import BUILT_IN
 
 TEMPLATES = [*sorted((ROOT / "workflows").glob("*.json")), ROOT / "demo" / "train.json"]
 CHECKER = jsonschema.Draft202012Validator(schema(BUILT_IN))
-
-
-def converted(document, *targets):
-    for to in targets:
-        document = json.loads(strict_json.standard(formats.write(formats.read(document, BUILT_IN), BUILT_IN, to)))
-    return document
-
-
-def native(nodes, **more):
-    return {"latentloom": 1, "nodes": nodes, **more}
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)

@@ -6,34 +6,13 @@ from functools import partial
 import pytest
 import torch
 from diffusers import DDIMScheduler, DPMSolverMultistepScheduler, EulerDiscreteScheduler, PNDMScheduler
+from gaussian import BETAS, LEVELS, sampled
 from helpers import ROOT, relative_error
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latentloom.diffusion.noise import noise_source
-from latentloom.diffusion.noise_levels import levels_of
 from latentloom.diffusion.samplers import SAMPLERS
 from latentloom.diffusion.schedules import ALIGNED, SCHEDULES, aligned, sigmas_for
-from latentloom.diffusion.values import Training
-
-BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-LEVELS = levels_of(Training())
-
-
-class Gaussian:
-    """The exact denoiser for data drawn from N(0, 1)."""
-
-    levels = LEVELS
-
-    def __call__(self, x, sigma):
-        self.unguided = x / (1 + sigma**2)
-        return self.unguided
-
-
-def sampled(name, sigmas, count=64, **options):
-    x = torch.randn(count, generator=torch.manual_seed(1)) * math.hypot(sigmas[0], 1)
-    *_, result = SAMPLERS[name].run(Gaussian(), x, sigmas, noise_source("white", x, sigmas, 2), **options)
-    return x, result
 
 
 def test_all_of_comfyuis_names_are_here():

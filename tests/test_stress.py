@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from crowd import Crowd
-from helpers import api, plain
+from helpers import PLUGINS, api, plain
 from servers import Server, record_history, until
 
 from latentloom import Session
@@ -114,7 +114,7 @@ def test_old_previews_go_unless_a_job_reads_them(tmp_path):
 
 
 def test_a_folder_has_one_copy_which_follows_it(tmp_path):
-    session = Session(data=tmp_path / "data", plugins=Path(__file__).parent / "plugins")
+    session = Session(data=tmp_path / "data", plugins=PLUGINS)
     workflow = api(read=("ReadFolder", {}), save=("SaveText", {"text": ["read", 0]}))
     (folder := tmp_path / "captions").mkdir()
     for texts in ({"a.txt": "cat", "b.txt": "dog"}, {"a.txt": "tiger"}):

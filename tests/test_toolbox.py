@@ -9,7 +9,8 @@ import standins
 import torch
 from diffusers import T2IAdapter
 from diffusers.loaders import single_file_utils
-from helpers import ROOT, SMALL, TXT2IMG, picture, relative_error
+from documents import template, with_nodes
+from helpers import SMALL, TXT2IMG, picture, relative_error
 from PIL import Image
 from safetensors.numpy import load_file
 from safetensors.torch import save_file
@@ -27,20 +28,6 @@ FAMILIES = {
     "xl": "SDXL",
     "refiner": "SDXL refiner",
 }
-
-
-def template(name):
-    return json.loads((ROOT / "workflows" / f"{name}.json").read_bytes())
-
-
-def with_nodes(workflow, **nodes):
-    def value(given):
-        return {"from": given[0], "output": given[1]} if isinstance(given, tuple) else given
-
-    for name, (kind, inputs) in nodes.items():
-        entry = workflow["nodes"].setdefault(name, {"type": kind, "inputs": {}})
-        entry["inputs"] |= {key: value(given) for key, given in inputs.items()}
-    return workflow
 
 
 @pytest.fixture

@@ -5,11 +5,10 @@ import json
 import sqlite3
 import threading
 from dataclasses import replace
-from pathlib import Path
 from queue import SimpleQueue
 
 import pytest
-from helpers import api, plain
+from helpers import PLUGINS, api, plain
 from PIL import Image
 from servers import Server, saying, until, via
 from toys import Bench, Vector
@@ -21,8 +20,6 @@ from latentloom.engine.jobs.messages import Describe, Described, Explain, Explai
 from latentloom.engine.jobs.store import MIGRATIONS
 from latentloom.engine.jobs.worker import Inbox, Worker
 from latentloom.engine.node import Service, node
-
-PLUGINS = Path(__file__).parent / "plugins"
 
 
 def gathering(number=0):
