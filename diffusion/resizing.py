@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from latentloom.diffusion import taps
 from latentloom.diffusion.arrays import pasted
 from latentloom.diffusion.values import Array
 
@@ -26,19 +27,10 @@ def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop
     if method == "bislerp":
         return _slerp_last_axis(_slerp_last_axis(torch.tensor(batch), width).mT, height).mT.numpy()
     source = _borrowed(batch)
-    if method == "area" or height * width < batch.shape[-2] * batch.shape[-1] or source.is_contiguous():
+    skips_pixels = method != "area" and height * width < batch.shape[-2] * batch.shape[-1]
+    if skips_pixels or source.is_contiguous():
         return functional.interpolate(source, (height, width), mode=method).numpy()
-    if method == "nearest-exact":
-        rows, columns = (
-            _sources(old, new, method).long().numpy()
-            for old, new in zip(batch.shape[-2:], (height, width), strict=True)
-        )
-        return batch.transpose(0, 2, 3, 1).take(columns, 2).take(rows, 1).transpose(0, 3, 1, 2)
-    # torch enlarges separate planes twice as fast as pixels of three channels.
-    enlarged = source.new_empty(len(source), height, width, source.shape[1]).permute(0, 3, 1, 2)
-    for plane, out in zip(source.split(1, 1), enlarged.split(1, 1), strict=True):
-        out.copy_(functional.interpolate(plane.contiguous(), (height, width), mode=method))
-    return enlarged.numpy()
+    return taps.resized(source.permute(0, 2, 3, 1), width, height, method).permute(0, 3, 1, 2).numpy()
 
 
 def resize_image(images: Array, width: int, height: int, method: str, crop: bool = False) -> Array:
@@ -61,11 +53,6 @@ def composited(destination: Array, source: Array, left: int, top: int, fills: bo
     return pasted(destination, resize(source[: len(destination)], width, height), left, top, opacity)
 
 
-def _sources(old: int, new: int, method: str) -> Tensor:
-    """Where along the old side each place of the new one lies."""
-    return functional.interpolate(torch.arange(old).float()[None, None], new, mode=method)[0, 0]
-
-
 def _borrowed(batch: Array) -> Tensor:
     """Not a copy, and so only for reading."""
     with warnings.catch_warnings(action="ignore"):  # torch has no read-only tensors, and says so
@@ -80,7 +67,7 @@ def _lanczos(picture: Array, width: int, height: int) -> Array:
 
 def _slerp_last_axis(x: Tensor, size: int) -> Tensor:
     """Like bilinear, but each pixel's vector of channels turns from one neighbour's to the other's."""
-    places = _sources(x.shape[-1], size, "linear")
+    places = taps.sources(x.shape[-1], size, "linear")
     share, before = places.frac(), places.long()
     start, end = x[..., before], x[..., (before + 1).clamp(max=x.shape[-1] - 1)]
     from_direction, to_direction = functional.normalize(start), functional.normalize(end)

@@ -132,7 +132,7 @@ def test_an_upscaling_model_enlarges(session, tmp_path):
     assert np.abs(np.asarray(result) - whole[0].permute(1, 2, 0).numpy() * 255).mean() < 1
 
 
-@given(st.sampled_from(["nearest-exact", "bilinear", "bicubic"]), *[st.integers(1, 150)] * 4)
+@given(st.sampled_from(["nearest-exact", "bilinear", "bicubic", "area"]), *[st.integers(1, 150)] * 4)
 def test_every_quick_way_of_resizing_gives_torchs_result(method, old_height, old_width, height, width):
     import torch
 
