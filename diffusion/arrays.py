@@ -18,6 +18,11 @@ def stretched(batch: Array, count: int) -> Array:
     return batch[((np.arange(count) + 0.5) * len(batch) / count).astype(int)]
 
 
+def part_of_batch(count: int, first: int, length: int) -> slice:
+    """Never empty. A negative start counts from the end."""
+    return slice(start := max(-count, min(first, count - 1)) % count, start + length)
+
+
 def with_channels(images: Array, count: int) -> Array:
     """Pictures, which have their channels last, without their alpha or with an opaque one."""
     if images.shape[-1] >= count:

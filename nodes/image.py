@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from latentloom.diffusion.arrays import cycled, with_channels
+from latentloom.diffusion.arrays import cycled, part_of_batch, with_channels
 from latentloom.engine import outputs, picture_bytes, pictures
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
@@ -88,7 +88,7 @@ def empty_image(width: Side = 512, height: Side = 512, batch_size: BatchSize = 1
 @node("ImageFromBatch", category="image")
 def image_from_batch(image: Image, batch_index: BatchStart = 0, length: BatchSize = 1) -> Image:
     """Some of a batch. A negative index counts from its end."""
-    return image[min(batch_index, len(image) - 1) :][:length]
+    return image[part_of_batch(len(image), batch_index, length)]
 
 
 @node("ImageBatch", category="image")

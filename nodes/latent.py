@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 import safetensors.numpy
 
-from latentloom.diffusion.arrays import cycled
+from latentloom.diffusion.arrays import cycled, part_of_batch
 from latentloom.diffusion.families.family import Family
 from latentloom.diffusion.families.flux2 import FLUX2
 from latentloom.diffusion.families.sd1 import SD1
@@ -99,7 +99,7 @@ def load_latent(latent: Annotated[Path, File("input")]) -> Latent:
 def latent_from_batch(samples: Latent, batch_index: BatchStart = 0, length: BatchSize = 1) -> Latent:
     """Some of a batch; a negative index counts from its end. Each keeps the first noise that it had in the whole."""
     count, mask = len(samples.samples), samples.noise_mask
-    chosen = slice(first := max(-count, min(batch_index, count - 1)) % count, first + length)
+    chosen = part_of_batch(count, batch_index, length)
     indices = tuple(samples.batch_index or range(count))[chosen]
     mask = None if mask is None else cycled(mask, count)[chosen]
     return replace(samples, samples=samples.samples[chosen], noise_mask=mask, batch_index=indices)
