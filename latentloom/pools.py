@@ -1,6 +1,7 @@
 """The workers that the settings ask for: processes on this machine, or actors on a Ray cluster."""
 
 import json
+import logging
 import os
 import platform
 import subprocess
@@ -23,6 +24,8 @@ from latentloom.engine.jobs.service import Pool
 from latentloom.engine.jobs.worker import Worker
 from latentloom.engine.keys import digest
 from latentloom.settings import Settings
+
+log = logging.getLogger(__name__)
 
 # What shapes a picture is the server's to say. Folders and budgets are each machine's own.
 SENT_TO_CLUSTER = ("precision", "fast", "batch")
@@ -73,10 +76,12 @@ def posts(settings: Settings, make_folders: MakeFolders) -> Iterator[Post]:
 
 
 def gpu_memories() -> list[int]:
-    """Asked of another process, since the server never imports torch."""
+    """The server never imports torch, so another process is asked. That may outlast it, and is kept off its log."""
     if sys.platform == "darwin" or version("torch").endswith("+cpu"):
         return []
-    answer = subprocess.run([sys.executable, "-P", "-c", LIST_GPUS], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    answer = subprocess.run([sys.executable, "-P", "-c", LIST_GPUS], stdin=subprocess.DEVNULL, capture_output=True)
+    if answer.returncode > 0:  # and not ended by a signal, such as Ctrl+C
+        log.warning("The GPUs could not be counted:\n%s", answer.stderr.decode(errors="replace"))
     return [] if answer.returncode else json.loads(answer.stdout.splitlines()[-1])
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import sqlite3
+import sys
 import threading
 from dataclasses import replace
 from queue import SimpleQueue
@@ -171,6 +172,14 @@ def test_workers_take_a_gpu_each_or_divide_what_there_is(monkeypatch, options, g
     posts = pools.posts(Settings.resolve(data="data", **options), wiring.make_folders)
     variables = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS")
     assert [(*map(one.environment.get, variables), one.make_worker.args[0].model_memory) for one in posts] == expected
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="a Mac has no GPUs to count")
+@pytest.mark.parametrize(("ending", "gpus"), [("print([8, 9])", [8, 9]), ("sys.exit(1)", [])])
+def test_counting_gpus_says_nothing_unless_it_fails(monkeypatch, capfd, caplog, ending, gpus):
+    monkeypatch.setattr(pools, "version", lambda name: "2.11.0")
+    monkeypatch.setattr(pools, "LIST_GPUS", f"import sys; print('old driver', file=sys.stderr); {ending}")
+    assert (pools.gpu_memories(), capfd.readouterr().err, "old driver" in caplog.text) == (gpus, "", not gpus)
 
 
 @pytest.mark.parametrize(("threads", "policy"), [("", None), ("4", None), ("8", "PASSIVE")])
