@@ -1,4 +1,4 @@
-"""torch's ways of resizing, one side at a time. On pixels of a few channels, that is several times as fast."""
+"""torch's ways of resizing, one side at a time. On pixels of a few channels, that is faster."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ def _taps(old: int, new: int, method: str) -> Taps:
 
 
 def _cubic(x: Tensor, a: float = -0.75) -> Tensor:
-    """Keys 1981, equation 4."""
+    """Keys' cubic convolution kernel, with torch's a."""
     return torch.where(x < 1, ((a + 2) * x - (a + 3)) * x**2 + 1, a * (((x - 5) * x + 8) * x - 4))
 
 
