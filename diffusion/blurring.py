@@ -1,9 +1,10 @@
-"""The Gaussian blur."""
+"""The Gaussian blur, and its opposite."""
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from latentloom.diffusion.resizing import borrowed
 from latentloom.diffusion.values import Array
 
 
@@ -14,3 +15,8 @@ def blurred(images: Array, radius: int, sigma: float) -> Array:
     padded = torch.from_numpy(np.pad(images, ((0, 0), margins, margins, (0, 0)), "reflect")).permute(0, 3, 1, 2)
     result = functional.conv2d(functional.conv2d(padded, taps.mT, groups=channels), taps, groups=channels)
     return result.permute(0, 2, 3, 1).numpy()
+
+
+def sharpened(images: Array, radius: int, sigma: float, amount: float) -> Array:
+    """From the blurred picture to the given one, and `amount` times as far again."""
+    return torch.from_numpy(blurred(images, radius, sigma)).lerp_(borrowed(images), 1 + amount).clamp_(0, 1).numpy()

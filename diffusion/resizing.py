@@ -26,7 +26,7 @@ def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop
         return np.stack([_lanczos(picture, width, height) for picture in batch])
     if method == "bislerp":
         return _slerp_last_axis(_slerp_last_axis(torch.tensor(batch), width).mT, height).mT.numpy()
-    source = _borrowed(batch)
+    source = borrowed(batch)
     skips_pixels = method != "area" and height * width < batch.shape[-2] * batch.shape[-1]
     if skips_pixels or source.is_contiguous():
         return functional.interpolate(source, (height, width), mode=method).numpy()
@@ -43,7 +43,7 @@ def resize_mask(mask: Array, width: int, height: int, crop: bool = False) -> Arr
 
 def shrunk_mask(mask: Array, width: int, height: int) -> Array:
     """It covers all that the original does, however thin."""
-    return functional.adaptive_max_pool2d(_borrowed(mask), (height, width)).numpy()
+    return functional.adaptive_max_pool2d(borrowed(mask), (height, width)).numpy()
 
 
 def composited(destination: Array, source: Array, left: int, top: int, fills: bool, mask: Array | None) -> Array:
@@ -53,7 +53,7 @@ def composited(destination: Array, source: Array, left: int, top: int, fills: bo
     return pasted(destination, resize(source[: len(destination)], width, height), left, top, opacity)
 
 
-def _borrowed(batch: Array) -> Tensor:
+def borrowed(batch: Array) -> Tensor:
     """Not a copy, and so only for reading."""
     with warnings.catch_warnings(action="ignore"):  # torch has no read-only tensors, and says so
         return torch.from_numpy(batch if all(stride > 0 for stride in batch.strides) else batch.copy())

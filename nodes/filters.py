@@ -79,7 +79,6 @@ def image_sharpen(
     image: Image, sharpen_radius: Radius = 1, sigma: Spread = 1.0, alpha: Annotated[float, Float(0, 5, step=0.01)] = 1.0
 ) -> Image:
     """An unsharp mask: add 10 × `alpha` times what such a blur takes away."""
-    result = image - image_blur.function(image, sharpen_radius, sigma)
-    result *= 10 * alpha
-    result += image
-    return result.clip(0, 1, out=result)
+    from latentloom.diffusion.blurring import sharpened
+
+    return sharpened(image, sharpen_radius, sigma, 10 * alpha)

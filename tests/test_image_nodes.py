@@ -132,6 +132,16 @@ def test_an_upscaling_model_enlarges(session, tmp_path):
     assert np.abs(np.asarray(result) - whole[0].permute(1, 2, 0).numpy() * 255).mean() < 1
 
 
+@given(st.integers(3, 400), st.integers(3, 24), st.sampled_from([3, 4]))
+def test_edges_that_are_found_band_by_band_are_those_of_the_whole(height, width, channels):
+    import torch
+    from kornia.filters import canny
+
+    pictures = noise(2, height, width, channels)
+    _, whole = canny(torch.tensor(pictures[..., :3]).permute(0, 3, 1, 2), 0.1, 0.45)
+    assert np.array_equal(call("Canny", pictures, 0.1, 0.45), whole.permute(0, 2, 3, 1).expand(-1, -1, -1, 3))
+
+
 @given(st.sampled_from(["nearest-exact", "bilinear", "bicubic", "area"]), *[st.integers(1, 150)] * 4)
 def test_every_quick_way_of_resizing_gives_torchs_result(method, old_height, old_width, height, width):
     import torch
