@@ -8,6 +8,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from latentloom import diffusion, engine, nodes
+from latentloom.diffusion.cpu.heap import keep_freed_memory
 from latentloom.engine import model_paths
 from latentloom.engine.cache import Cache
 from latentloom.engine.executor import Executor
@@ -65,6 +66,7 @@ def make_owners_folders(settings: Settings) -> Folders:
 
 
 def make_executor(settings: Settings) -> Executor:
+    keep_freed_memory()
     results = Cache(settings.data / "cache", settings.memory_cache, settings.disk_cache)
     runtime = Runtime(
         settings.device, settings.precision, settings.model_memory, results.disk, build(), settings.fast, settings.batch
