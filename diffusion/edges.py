@@ -15,7 +15,10 @@ def canny_edges(pixels: Array, low: float, high: float) -> Array:
     edges = np.empty((*pixels.shape[:3], 1), np.float32)
     for picture, out in zip(pixels, edges, strict=True):
         grades = np.concatenate([_graded(picture, top, low, high) for top in range(0, len(picture), ROWS_PER_BAND)])
-        out[..., 0] = ndimage.binary_propagation(grades == 1, np.ones((3, 3)), mask=grades > 0)
+        lines, count = ndimage.label(grades > 0, np.ones((3, 3)))
+        is_kept = np.zeros(count + 1, bool)
+        is_kept[lines[grades == 1]] = True
+        out[..., 0] = is_kept[lines]
     return np.broadcast_to(edges, (*pixels.shape[:3], 3))
 
 

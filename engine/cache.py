@@ -16,9 +16,10 @@ log = logging.getLogger(__name__)
 Result = tuple[Any, ...]
 FORMAT = b"latentloom cache 1"
 DIGEST_BYTES = 32
-# A slow disk's cost of storing an entry and reading it back.
+# What a result must have cost to be stored. The job waits for the write, at about 100 MB a second on a slow machine,
+# and that should add no more than a quarter to the node's time.
 SECONDS_PER_ENTRY = 0.01
-BYTES_PER_SECOND = 100e6
+BYTES_PER_SECOND = 25e6
 
 
 class MemoryTier:

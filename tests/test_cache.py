@@ -55,9 +55,9 @@ def test_values_that_cannot_be_frozen_are_refused(value):
         values.freeze(value)
 
 
-def test_only_what_costs_more_to_compute_is_stored(tmp_path):
+def test_only_what_costs_much_more_to_compute_is_stored(tmp_path):
     cache, large = Cache(tmp_path, 0, 10**9), values.freeze((np.zeros(10**7, np.uint8),))
-    cache.put(digest("cheap"), large, seconds=0.05)
+    cache.put(digest("cheap"), large, seconds=0.2)  # writing it would add half as much again
     cache.put(digest("dear"), large, seconds=5)
     assert [Path(entry.path).name for entry in cache.disk.entries()] == [digest("dear")]
 
