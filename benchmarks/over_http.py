@@ -10,8 +10,8 @@ For the last two, the servers need the models that `python tests/standins.py DIR
 import argparse
 import json
 import random
-import re
 import statistics
+import zlib
 from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import partial
@@ -21,6 +21,7 @@ import picture_cases
 from client import Client, Workflow
 
 PARITY = Path(__file__).parents[1] / "tests" / "parity"
+FIRST_SEED = random.randrange(2**48)
 
 
 def chain(length: int) -> Workflow:
@@ -35,14 +36,15 @@ def engine(length: int, jobs: int, client: Client) -> float:
 
 
 def feature(case: Path, client: Client) -> float:
-    """The models are loaded by a run of one step; then the case is timed with a seed that no server has seen."""
-    text = case.read_text(encoding="utf-8")
+    """The models are loaded by one plain step; then the case is timed with a new seed, the same for all."""
 
-    def reseeded(text: str) -> Workflow:
-        return json.loads(re.sub(r'seed": \d+', f'seed": {random.randrange(2**48)}', text))
+    def changed(**values: object) -> Workflow:
+        values["noise_seed"] = values["seed"]
+        return json.loads(case.read_bytes(), object_hook=lambda part: {k: values.get(k, v) for k, v in part.items()})
 
-    client.timed(reseeded(re.sub(r'"steps": \d+', '"steps": 1', text)))
-    return client.timed(reseeded(text))
+    # Cases that differ only in these share that step, which the server then has in its cache.
+    client.timed(changed(seed=FIRST_SEED, steps=1, sampler_name="euler", scheduler="normal"))
+    return client.timed(changed(seed=FIRST_SEED + zlib.crc32(case.name.encode())))
 
 
 def picture_node(case: str, client: Client) -> float:
