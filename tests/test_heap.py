@@ -12,7 +12,7 @@ from latentloom.diffusion.cpu.heap import keep_freed_memory
 
 if sys.argv[1:]:
     keep_freed_memory()
-small = [bytearray(50_000) for _ in range(200)]
+small = [bytearray(50_000) for _ in range(200)]  # the heap gains its spare room when it next grows
 bytearray(80 << 20)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 for _ in range(5):
