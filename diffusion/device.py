@@ -11,6 +11,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from latentloom.diffusion import ram
 from latentloom.diffusion.values import Array
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Device:
     def memory(self) -> int:
         if self.target.type == "cuda":
             return torch.cuda.get_device_properties(self.target).total_memory
-        return psutil.virtual_memory().total
+        return ram.total()
 
     @property
     def free_memory(self) -> int:

@@ -15,6 +15,7 @@ from importlib.util import find_spec
 import psutil
 
 from latentloom import wiring
+from latentloom.diffusion import ram
 from latentloom.engine import limits
 from latentloom.engine.errors import LatentloomError
 from latentloom.engine.folders import Folders
@@ -68,7 +69,7 @@ def posts(settings: Settings, make_folders: MakeFolders) -> Iterator[Post]:
     visible = os.environ[VISIBLE_GPUS].split(",") if VISIBLE_GPUS in os.environ else [*map(str, range(len(gpus)))]
     for index in range(0 if settings.workers else 1, count):
         environment = _threading(count)
-        memory, on_device = min(gpus, default=psutil.virtual_memory().total), count
+        memory, on_device = min(gpus, default=ram.total()), count
         if gpus and not is_pinned:
             gpu = index % len(gpus)
             environment[VISIBLE_GPUS], memory, on_device = visible[gpu], gpus[gpu], len(range(gpu, count, len(gpus)))
@@ -124,6 +125,6 @@ def _make_guest(
     if (installed := version("latentloom")) != release:
         raise LatentloomError(f"{platform.node()} has Latentloom {installed}, and needs the server's {release}")
     own = Settings.resolve(**choices, device="cpu" if is_on_cpu else "cuda")
-    own = _sharing(own, on_machine, on_machine if is_on_cpu else 1, psutil.virtual_memory().total)
+    own = _sharing(own, on_machine, on_machine if is_on_cpu else 1, ram.total())
     places = {"output": own.data / "outgoing", "copies": own.data / "guests" / origin}
     return _make_worker(own, lambda settings: GuestFolders.around(make_folders(settings), **places))

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import platformdirs
-import psutil
 
+from latentloom.diffusion import ram
 from latentloom.engine.errors import LatentloomError
 
 UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
@@ -111,4 +111,4 @@ class Settings:
         # People point at a ComfyUI install as often as at its models folder.
         if (models := values.get("models")) and not (models / "checkpoints").exists() and (models / "models").is_dir():
             values["models"] = models / "models"
-        return cls(**{**defaults, "memory_cache": psutil.virtual_memory().total // 10, **values})
+        return cls(**{**defaults, "memory_cache": ram.total() // 10, **values})
