@@ -81,14 +81,16 @@ def loading(models: Path, data: str) -> None:
     session, names = latentloom.Session(models=models, data=data), [CHECKPOINT, OTHER_CHECKPOINT] * 2
     turns = iter(range(100))
 
-    def paint(**inputs: object) -> float:
-        return timed(lambda: session.run(TXT2IMG, **TRIFLE | {"prompt": f"fox {next(turns)}"} | inputs))
+    def paint(workflow: Path = TXT2IMG, **inputs: object) -> float:
+        return timed(lambda: session.run(workflow, **TRIFLE | {"prompt": f"fox {next(turns)}"} | inputs))
 
     paint()
     report("the same, warm, with a new prompt", [paint() for _ in range(5)])
     report("... after loading a checkpoint", [session.executor.release() or paint(checkpoint=name) for name in names])
     paint()
     report("... after switching to one that is loaded", [paint(checkpoint=name) for name in names[::-1]])
+    with_lora = TXT2IMG.with_name("lora.json")
+    report("... after switching LoRA", [paint(with_lora, lora=LORA, strength=s) for s in (1, 0.8, 0.6, 0.4, 0.2)])
 
 
 def lora(models: Path) -> None:

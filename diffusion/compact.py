@@ -25,13 +25,13 @@ class CompactLinear(nn.Module):
         self.down = nn.Buffer(torch.cat([down for _, down in factors])) if factors else None
 
     def forward(self, x: Tensor) -> Tensor:
-        result = _product(x, Stored(self.data, self.scale, self.coding), self.bias)
+        result = product(x, Stored(self.data, self.scale, self.coding), self.bias)
         if self.up is not None and self.down is not None:
             result += x @ self.down.T.to(x.dtype) @ self.up.T.to(x.dtype)
         return result
 
 
-def _product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
+def product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:
     bias = None if bias is None else bias.to(x.dtype)
     if x.is_cpu and strassen.pays(x, len(weight.data)):
         result = strassen.linear(x, weight)

@@ -1,6 +1,7 @@
 """The one owner of loaded modules: it turns descriptions into modules on a device, within a budget of bytes."""
 
 import copy
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -10,19 +11,26 @@ import torch
 from torch import nn
 
 from latentloom.diffusion import networks, streaming, tuning
+from latentloom.diffusion.cpu import copies
 from latentloom.diffusion.device import Device
 from latentloom.diffusion.layouts import layout_of
 from latentloom.diffusion.values import Merge, Network
 
 SHARE_OF_MEMORY = 0.6
 SHARE_WITH_WORK = 0.85  # for the weights and the largest activations together
+SHARE_FOR_COPIES = 0.5  # of what a UNet leaves of the budget; the rest is for the networks that run with it
 
 
 class Resident(NamedTuple):
     module: Any
-    size: int
+    weights: int  # bytes
     network: Network | None = None  # with the patches that it has now
     streamed: tuple[str, ...] = ()
+    copying: Sequence[copies.Copying] = ()
+
+    @property
+    def size(self) -> int:
+        return self.weights + sum(layer.copy_size for layer in self.copying if layer.copy is not None)
 
 
 class Residency:
@@ -52,11 +60,10 @@ class Residency:
             resident = None
         if resident is None:
             self._shrink_to(self.budget - min(room, sum(sizes.values())))
-            module = self._load(network, streamed)
-            resident = Resident(module, _size(module), network, streamed)
+            resident = self._resident(self._load(network, streamed), network, streamed)
         elif resident.network and resident.network != network:
             self._refresh(resident.module, resident.network, network)
-            resident = Resident(resident.module, _size(resident.module), network)
+            resident = self._resident(resident.module, network)
         self._shrink_to(self.budget - resident.size)
         self._loaded[key] = resident
         return resident.module
@@ -93,6 +100,27 @@ class Residency:
         streaming.attach(module, network, streamed, dtype, from_file=target.type != "cuda")
         return module
 
+    def _resident(self, module: nn.Module, network: Network, streamed: tuple[str, ...] = ()) -> Resident:
+        resident = Resident(module, _size(module), network, streamed)
+        if network.kind != "unet" or self.device.target.type != "cpu":
+            return resident
+        # Permits go by the machine and not by the budget, which must not change a result's rounding.
+        allowance = (self.device.memory * SHARE_OF_MEMORY - resident.weights) * SHARE_FOR_COPIES
+        # Weakly, since a cycle would keep gigabytes loaded after the last use of this residency.
+        admits, key = weakref.WeakMethod(self._admits_copy), replace(network, patches=())
+
+        def may_keep(size: int) -> bool:
+            return (method := admits()) is not None and method(key, size)
+
+        return resident._replace(copying=copies.permitted(module, allowance, may_keep))
+
+    def _admits_copy(self, key: Network, size: int) -> bool:
+        owner = self._loaded.get(key)
+        if owner is None or owner.size - owner.weights + size > (self.budget - owner.weights) * SHARE_FOR_COPIES:
+            return False
+        self._shrink_to(self.budget - size, sparing=owner)
+        return True
+
     def _refresh(self, module: nn.Module, old: Network, new: Network) -> None:
         """Make each layer that either set of patches touches anew, so no packed copy of a weight can be stale."""
         touched = networks.patched_names(old) | networks.patched_names(new)
@@ -103,7 +131,12 @@ class Residency:
                 networks.fill(layer, weight, f"{name}.", dtype)
                 tuning.renew(module, name, layer, self.device.target, dtype)
 
-    def _shrink_to(self, size: int) -> None:
+    def _shrink_to(self, size: int, sparing: Resident | None = None) -> None:
+        """Copies go before any module does, since they are quicker to make again."""
+        for resident in self._loaded.values():
+            if resident.copying and resident is not sparing and self.used > size:
+                for layer in resident.copying:
+                    layer.copy = None
         while self._loaded and self.used > size:
             self._loaded.popitem(last=False)
             if self.device.target.type != "cpu":

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from latentloom.diffusion.cpu.copies import Copying
+
 # Where the polynomials are evaluated, for each tile size. These keep float32's error near 1e-6.
 POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2 / 3, -2 / 3, 1.5, -1.5)}
 FEWEST_CHANNELS = 64
@@ -48,13 +50,18 @@ def _each(transform: Tensor, squares: Tensor) -> Tensor:
     return torch.bmm(transform.expand(len(squares), -1, -1), squares)
 
 
-class WinogradConv(nn.Module):
+class WinogradConv(Copying):
+    most_rows = 128  # beyond which saving multiplications gains more than a copy does
+
     def __init__(self, layer: nn.Conv2d) -> None:
-        super().__init__()
+        super().__init__(9 * layer.in_channels, layer.out_channels)
         self.width = max(32, WEIGHTS_PER_SLICE // layer.in_channels // 32 * 32)
         slices = (part.flatten(2).permute(1, 2, 0).contiguous() for part in layer.weight.split(self.width))
         self.slices = nn.ParameterList(nn.Parameter(part, requires_grad=False) for part in slices)
         self.bias = nn.Buffer(torch.zeros(layer.out_channels) if layer.bias is None else layer.bias.float())
+
+    def matrix(self) -> Tensor:
+        return torch.cat([part.flatten(0, 1).T for part in self.slices]).float()
 
     def forward(self, x: Tensor) -> Tensor:
         batch, _, height, width = x.shape
@@ -63,13 +70,15 @@ class WinogradConv(nn.Module):
             tiles = batch * ceil(height / tile) * ceil(width / tile)
             return (tile + 2) ** 2 * (tiles + FILTER_COST_IN_TILES * (tile > 1))
 
-        tile = min(1, *POINTS, key=cost)
         pixels = x.permute(0, 2, 3, 1)
+        tile = 1 if self.uses_copy(pixels) else min(1, *POINTS, key=cost)
         return (self._direct(pixels) if tile == 1 else self._tiled(pixels, tile)).permute(0, 3, 1, 2)
 
     def _direct(self, x: Tensor) -> Tensor:
         patches = functional.pad(x, (0, 0, 1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1)
         rows = patches.flatten(3)
+        if self.uses_copy(rows):
+            return self.by_copy(rows, self.bias)
         return torch.cat([rows @ part.float().flatten(0, 1) for part in self.slices], -1).add_(self.bias)
 
     def _tiled(self, x: Tensor, tile: int) -> Tensor:
