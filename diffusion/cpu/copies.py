@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from latentloom.diffusion.cpu.packed import NO_ACTIVATION, onednn
+from latentloom.diffusion.cpu import packed
 
 TYPICAL_ROWS = 256
 ONCE_FOR_A_PROMPT = ("attn2.to_k", "attn2.to_v")
@@ -36,9 +36,9 @@ class Copying(nn.Module):
 
     def by_copy(self, x: Tensor, bias: Tensor | None) -> Tensor:
         if (copy := self.copy) is None:
-            copy = onednn._reorder_linear_weight(self.matrix(), TYPICAL_ROWS)
+            copy = packed.matrix(self.matrix(), TYPICAL_ROWS)
             self.copy = copy if self.permit and self.permit(self.copy_size) else None
-        return onednn._linear_pointwise(x, copy, bias, *NO_ACTIVATION)
+        return packed.product(x, copy, bias)
 
 
 def permitted(unet: nn.Module, allowance: float, may_keep: MayKeep) -> list[Copying]:

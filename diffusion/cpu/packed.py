@@ -9,15 +9,22 @@ NO_ACTIVATION = ("none", [], "")  # type: ignore[var-annotated]
 TYPICAL_BATCH, TYPICAL_SIDE = 2, 32
 
 
+def matrix(weight: Tensor, typical_rows: int) -> Tensor:
+    return onednn._reorder_linear_weight(weight, typical_rows)
+
+
+def product(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    return onednn._linear_pointwise(x, packed, bias, *NO_ACTIVATION)
+
+
 class PackedLinear(nn.Module):
     def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
-        rows = TYPICAL_BATCH * TYPICAL_SIDE**2
-        self.weight = nn.Buffer(onednn._reorder_linear_weight(layer.weight.to(dtype), rows))
+        self.weight = nn.Buffer(matrix(layer.weight.to(dtype), TYPICAL_BATCH * TYPICAL_SIDE**2))
         self.bias = None if layer.bias is None else nn.Buffer(layer.bias.to(dtype))
 
     def forward(self, x: Tensor) -> Tensor:
-        return onednn._linear_pointwise(x, self.weight, self.bias, *NO_ACTIVATION)
+        return product(x, self.weight, self.bias)
 
 
 class PackedConv(nn.Module):
