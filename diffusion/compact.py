@@ -1,6 +1,7 @@
 """Linear layers that do not keep their weights ready to use, but expand them for each call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -8,27 +9,39 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from latentloom.diffusion import strassen
-from latentloom.diffusion.stored import Stored
+from latentloom.diffusion.stored import Factors, Stored
 
 WEIGHTS_THAT_FIT_A_CACHE = 2**20
 
 
 class CompactLinear(nn.Module):
-    """Its weight stays as the file holds it, and is expanded for each call. LoRAs go beside it, not into it."""
+    """Its weight stays as the file holds it. For each call it is expanded, and its LoRAs are added."""
 
-    def __init__(self, weight: Stored, bias: Tensor | None, factors: Sequence[tuple[Tensor, Tensor]] = ()) -> None:
+    def __init__(self, weight: Stored, bias: Tensor | None, factors: Factors | None = None) -> None:
         super().__init__()
         self.data, self.coding = nn.Buffer(weight.data), weight.coding
         self.scale = None if weight.scale is None else nn.Buffer(weight.scale)
         self.bias = None if bias is None else nn.Buffer(bias)
-        self.up = nn.Buffer(torch.cat([up for up, _ in factors], 1)) if factors else None
-        self.down = nn.Buffer(torch.cat([down for _, down in factors])) if factors else None
+        self.up = nn.Buffer(factors.up) if factors else None
+        self.down = nn.Buffer(factors.down) if factors else None
+
+    @property
+    def stored(self) -> Stored:
+        factors = None if self.up is None or self.down is None else Factors(self.up, self.down)
+        return Stored(self.data, self.scale, self.coding, factors)
 
     def forward(self, x: Tensor) -> Tensor:
-        result = product(x, Stored(self.data, self.scale, self.coding), self.bias)
-        if self.up is not None and self.down is not None:
-            result += x @ self.down.T.to(x.dtype) @ self.up.T.to(x.dtype)
-        return result
+        weight = self.stored
+        if weight.factors is None or _merging_pays(x, len(weight.data)):
+            return product(x, weight, self.bias)
+        up, down = (factor.to(x.dtype) for factor in weight.factors)
+        return product(x, replace(weight, factors=None), self.bias).add_(x @ down.T @ up.T)
+
+
+def _merging_pays(x: Tensor, outputs: int) -> bool:
+    """Against computing a LoRA beside the weight. In half precision, the sum would round much of the change away."""
+    rows, inputs = x.shape[:-1].numel(), x.shape[-1]
+    return x.dtype == torch.float32 and rows * (inputs + outputs) > inputs * outputs
 
 
 def product(x: Tensor, weight: Stored, bias: Tensor | None) -> Tensor:

@@ -13,7 +13,7 @@ from latentloom.diffusion.header import read_entries
 from latentloom.diffusion.layouts import Layout, layout_of
 from latentloom.diffusion.modules import build
 from latentloom.diffusion.patches import lora, lora_layers, merge
-from latentloom.diffusion.stored import Stored
+from latentloom.diffusion.stored import Factors, Stored
 from latentloom.diffusion.values import Lora, Network
 from latentloom.diffusion.weights import StoredReader, reading, reading_stored
 
@@ -43,9 +43,16 @@ class Weights:
         if self.network.storage and not weight.is_quantised:
             narrow = getattr(torch, self.network.storage)
             weight = Stored.of(weight.value().clamp(torch.finfo(narrow).min, torch.finfo(narrow).max).to(narrow))
+        return CompactLinear(weight, bias, self.factors(layer, dtype))
+
+    def factors(self, layer: str, dtype: torch.dtype) -> Factors | None:
+        """Of all the LoRAs together, if any changes this layer."""
         loras = (patch for patch in self.patches if isinstance(patch, lora.Applying))
-        factors = [(up.to(dtype), down.to(dtype)) for patch in loras for up, down in patch.factors(name)]
-        return CompactLinear(weight, bias, factors)
+        if not (pairs := [pair for patch in loras for pair in patch.factors(f"{layer}.weight")]):
+            return None
+        return Factors(
+            torch.cat([up for up, _ in pairs], 1).to(dtype), torch.cat([down for _, down in pairs]).to(dtype)
+        )
 
     def _stored(self, name: str) -> Stored:
         source = self.layout.sources[name]
@@ -100,6 +107,11 @@ def _compact_widths(network: Network, dtype: torch.dtype) -> dict[str, float]:
         return dtype.itemsize if not _is_low_rank(network, name) else 1 if network.storage and stored >= 2 else stored
 
     return {layer: width(f"{layer}.weight") for layer in layout.linear_layers}
+
+
+def has_only_factors(network: Network, layer: str) -> bool:
+    """Whether the layer is its file's, but for what `Weights.factors` gives."""
+    return _is_low_rank(network, f"{layer}.weight") and _is_low_rank(network, f"{layer}.bias")
 
 
 def _is_low_rank(network: Network, name: str) -> bool:

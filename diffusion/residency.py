@@ -1,6 +1,5 @@
 """The one owner of loaded modules: it turns descriptions into modules on a device, within a budget of bytes."""
 
-import copy
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -13,8 +12,8 @@ from torch import nn
 from latentloom.diffusion import networks, streaming, tuning
 from latentloom.diffusion.cpu import copies
 from latentloom.diffusion.device import Device
-from latentloom.diffusion.layouts import layout_of
-from latentloom.diffusion.values import Merge, Network
+from latentloom.diffusion.patches import switching
+from latentloom.diffusion.values import Network
 
 SHARE_OF_MEMORY = 0.6
 SHARE_WITH_WORK = 0.85  # for the weights and the largest activations together
@@ -62,7 +61,7 @@ class Residency:
             self._shrink_to(self.budget - min(room, sum(sizes.values())))
             resident = self._resident(self._load(network, streamed), network, streamed)
         elif resident.network and resident.network != network:
-            self._refresh(resident.module, resident.network, network)
+            switching.switch(resident.module, resident.network, network, self.device.target, dtype)
             resident = self._resident(resident.module, network)
         self._shrink_to(self.budget - resident.size)
         self._loaded[key] = resident
@@ -90,13 +89,16 @@ class Residency:
         old, dtype = resident.network or network, self.device.dtype(network.kind)
         if old == network:
             return resident.streamed == streamed
-        if network.is_large and any(isinstance(patch, Merge) for patch in (*old.patches, *network.patches)):
+        if network.is_large and (switching.merges(old) or switching.merges(network)):
             return False
         return not (resident.streamed or streamed or any(networks.compact_layers(one, dtype) for one in (old, network)))
 
     def _load(self, network: Network, streamed: tuple[str, ...]) -> nn.Module:
         target, dtype = self.device.target, self.device.dtype(network.kind)
-        module = tuning.prepare(networks.load(network, dtype, target, streamed), target, dtype)
+        start = switching.starting_point(network, dtype)
+        module = tuning.prepare(networks.load(start, dtype, target, streamed), target, dtype)
+        if start != network:
+            switching.switch(module, start, network, target, dtype)
         streaming.attach(module, network, streamed, dtype, from_file=target.type != "cuda")
         return module
 
@@ -120,16 +122,6 @@ class Residency:
             return False
         self._shrink_to(self.budget - size, sparing=owner)
         return True
-
-    def _refresh(self, module: nn.Module, old: Network, new: Network) -> None:
-        """Make each layer that either set of patches touches anew, so no packed copy of a weight can be stale."""
-        touched = networks.patched_names(old) | networks.patched_names(new)
-        skeleton, dtype = layout_of(new).skeleton, self.device.dtype(new.kind)
-        with networks.weights_of(new, self.device.target) as weight:
-            for name in sorted({name.rpartition(".")[0] for name in touched}):
-                layer = copy.deepcopy(skeleton.get_submodule(name))
-                networks.fill(layer, weight, f"{name}.", dtype)
-                tuning.renew(module, name, layer, self.device.target, dtype)
 
     def _shrink_to(self, size: int, sparing: Resident | None = None) -> None:
         """Copies go before any module does, since they are quicker to make again."""

@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from latentloom.diffusion.key_names import Rows
+
+
+class Factors(NamedTuple):
+    """Two narrow matrices, whose product is what LoRAs add to a weight."""
+
+    up: Tensor
+    down: Tensor
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,7 @@ class Stored:
     scale: Tensor | None = None  # one for each row
     # A type of fp8, or GGUF's number for a type of blocks. Then `data` is the bytes of each row.
     coding: torch.dtype | int | None = None
+    factors: Factors | None = None  # which only a layer adds, once the weight is cut and on its device
 
     @classmethod
     def of(cls, data: Tensor, scale: Tensor | None = None) -> Self:
@@ -36,16 +44,23 @@ class Stored:
     def pieces(self, rows: int) -> Iterator[Self]:
         """Views of so many rows at a time."""
         for part in (slice(start, start + rows) for start in range(0, len(self.data), rows)):
-            yield replace(self, data=self.data[part], scale=None if self.scale is None else self.scale[part])
+            scale = None if self.scale is None else self.scale[part]
+            factors = self.factors and Factors(self.factors.up[part], self.factors.down)
+            yield replace(self, data=self.data[part], scale=scale, factors=factors)
 
     def to(self, device: torch.device | str) -> Self:
         return replace(self, data=self.data.to(device), scale=None if self.scale is None else self.scale.to(device))
 
     def value(self) -> Tensor:
         """In its own type, or in float32 if nothing computes in that."""
-        return self.expanded(torch.float32) if self.is_quantised or self.scale is not None else self.data
+        return (
+            self.expanded(torch.float32) if self.is_quantised or self.scale is not None or self.factors else self.data
+        )
 
     def expanded(self, dtype: torch.dtype) -> Tensor:
+        if self.factors:
+            values = replace(self, factors=None).expanded(dtype)
+            return (values.clone() if values is self.data else values).addmm_(*self.factors)
         if isinstance(self.coding, int):
             return _from_blocks(self.data, self.coding).to(dtype)
         values = self.data.to(dtype) if self.coding is None else _from_fp8(self.data, self.coding, dtype)

@@ -17,14 +17,14 @@ MayKeep = Callable[[int], bool]  # makes room for so many bytes, if it can
 
 
 class Copying(nn.Module):
-    """A layer that multiplies rows by one matrix."""
+    """A layer that multiplies rows by one matrix, and may use a copy for up to `most_rows` of them."""
 
-    most_rows = 512
     permit: MayKeep | None = None
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, most_rows: int) -> None:
         super().__init__()
         self.narrow_side, self.copy_size = min(inputs, outputs), inputs * outputs * torch.float32.itemsize
+        self.most_rows = most_rows
         self.copy: Tensor | None = None
 
     def matrix(self) -> Tensor:

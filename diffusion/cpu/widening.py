@@ -1,24 +1,33 @@
 """Float32 arithmetic on weights that stay in their file's half precision: the same numbers in half the memory."""
 
+import torch
 from torch import Tensor, nn
 
-from latentloom.diffusion import compact
+from latentloom.diffusion.compact import CompactLinear
 from latentloom.diffusion.cpu.copies import Copying
-from latentloom.diffusion.stored import Stored
+from latentloom.diffusion.stored import Factors, Stored
+
+MOST_ROWS_FOR_A_COPY = 512
+ROWS_PER_RANK = 32  # with fewer, adding a LoRA to the weight for each call takes over 3% of the time
 
 
 class WideningLinear(Copying):
     def __init__(self, layer: nn.Linear | nn.Conv2d) -> None:
         outputs, inputs = layer.weight.shape[:2]
-        super().__init__(inputs, outputs)
-        self.data = nn.Buffer(layer.weight.data.flatten(1))
-        self.bias = None if layer.bias is None else nn.Buffer(layer.bias.data.float())
+        super().__init__(inputs, outputs, MOST_ROWS_FOR_A_COPY)
+        bias = None if layer.bias is None else layer.bias.data.float()
+        self.narrow = CompactLinear(Stored(layer.weight.data.flatten(1)), bias)
+
+    def patch(self, factors: Factors | None) -> None:
+        """Change its LoRAs. The weight stays the file's, so it need not be read again."""
+        self.narrow, self.copy = CompactLinear(Stored(self.narrow.data), self.narrow.bias, factors), None
+        self.most_rows = max(MOST_ROWS_FOR_A_COPY, ROWS_PER_RANK * len(factors.down) if factors else 0)
 
     def matrix(self) -> Tensor:
-        return self.data.float()
+        return self.narrow.stored.expanded(torch.float32)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.by_copy(x, self.bias) if self.uses_copy(x) else compact.product(x, Stored(self.data), self.bias)
+        return self.by_copy(x, self.narrow.bias) if self.uses_copy(x) else self.narrow(x)
 
 
 class PointwiseConv(WideningLinear):

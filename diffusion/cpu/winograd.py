@@ -23,6 +23,7 @@ VALUES_PER_BAND = 24 * 1024  # for each point of a tile
 FEWEST_TILES_PER_BAND = 128
 # Transforming the filters costs as much as this many more tiles.
 FILTER_COST_IN_TILES = 24
+MOST_ROWS_FOR_A_COPY = 128  # beyond which saving multiplications gains more
 
 
 class Transforms(NamedTuple):
@@ -51,10 +52,8 @@ def _each(transform: Tensor, squares: Tensor) -> Tensor:
 
 
 class WinogradConv(Copying):
-    most_rows = 128  # beyond which saving multiplications gains more than a copy does
-
     def __init__(self, layer: nn.Conv2d) -> None:
-        super().__init__(9 * layer.in_channels, layer.out_channels)
+        super().__init__(9 * layer.in_channels, layer.out_channels, MOST_ROWS_FOR_A_COPY)
         self.width = max(32, WEIGHTS_PER_SLICE // layer.in_channels // 32 * 32)
         slices = (part.flatten(2).permute(1, 2, 0).contiguous() for part in layer.weight.split(self.width))
         self.slices = nn.ParameterList(nn.Parameter(part, requires_grad=False) for part in slices)
