@@ -23,7 +23,7 @@ def resize(batch: Array, width: int, height: int, method: str = "bilinear", crop
     if batch.shape[-2:] == (height, width):
         return batch
     if method == "lanczos":
-        return np.stack([_lanczos(picture, width, height) for picture in batch])
+        return _lanczos(borrowed(batch), width, height).numpy()
     if method == "bislerp":
         return _slerp_last_axis(_slerp_last_axis(torch.tensor(batch), width).mT, height).mT.numpy()
     source = borrowed(batch)
@@ -59,10 +59,13 @@ def borrowed(batch: Array) -> Tensor:
         return torch.from_numpy(batch if all(stride > 0 for stride in batch.strides) else batch.copy())
 
 
-def _lanczos(picture: Array, width: int, height: int) -> Array:
+def _lanczos(batch: Tensor, width: int, height: int) -> Tensor:
     """Through 8 bits, as in ComfyUI."""
-    image = Image.fromarray((picture.transpose(1, 2, 0) * 255).clip(0, 255).astype(np.uint8))
-    return np.asarray(image.resize((width, height), Image.Resampling.LANCZOS), np.float32).transpose(2, 0, 1) / 255
+    result = batch.new_empty(len(batch), height, width, batch.shape[1])
+    for picture, out in zip(batch.permute(0, 2, 3, 1), result, strict=True):
+        image = Image.fromarray((picture * 255).clamp_(0, 255).byte().numpy())
+        out.copy_(borrowed(np.asarray(image.resize((width, height), Image.Resampling.LANCZOS)))).div_(255)
+    return result.permute(0, 3, 1, 2)
 
 
 def _slerp_last_axis(x: Tensor, size: int) -> Tensor:

@@ -1,10 +1,15 @@
 """torch's ways of resizing, one side at a time. On pixels of a few channels, that is faster."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+NEAREST = "nearest-exact"
+ROWS_PER_BAND = 16
 
 
 class Taps(NamedTuple):
@@ -16,6 +21,8 @@ class Taps(NamedTuple):
 
 def resized(pixels: Tensor, width: int, height: int, method: str) -> Tensor:
     """Of batch × height × width × channels. Columns cost more than rows, so they go where there are fewer rows."""
+    if method == NEAREST:
+        return _repeated(pixels, width, height)
     rows, columns = _taps(pixels.shape[1], height, method), _taps(pixels.shape[2], width, method)
     if height < pixels.shape[1]:
         return _mix_columns(_mix_rows(pixels, rows), columns)
@@ -27,9 +34,25 @@ def sources(old: int, new: int, method: str) -> Tensor:
     return functional.interpolate(torch.arange(old).float()[None, None], new, mode=method)[0, 0]
 
 
+def _repeated(pixels: Tensor, width: int, height: int) -> Tensor:
+    """A few rows at a time, so that only the result takes new memory. NumPy's takes are quicker, but use one core."""
+    count, old_height, old_width, channels = pixels.shape
+    rows = (sources(old_height, height, NEAREST).long() + old_height * torch.arange(count)[:, None]).flatten()
+    columns = (sources(old_width, width, NEAREST).long()[:, None] * channels + torch.arange(channels)).flatten()
+    source, result = pixels.reshape(count * old_height, -1).numpy(), pixels.new_empty(len(rows), len(columns))
+
+    def fill(part: Tensor, places: Tensor) -> None:
+        for out, band in zip(part.split(ROWS_PER_BAND), places.split(ROWS_PER_BAND), strict=True):
+            needed, order = np.unique(band.numpy(), return_inverse=True)
+            # Every place is in range. The default mode would check that, and copy the output once more.
+            source[needed].take(columns.numpy(), 1, mode="wrap").take(order, 0, out.numpy(), mode="wrap")
+
+    with ThreadPoolExecutor(cores := torch.get_num_threads()) as pool:
+        list(pool.map(fill, result.chunk(cores), rows.chunk(cores)))
+    return result.view(count, height, width, channels)
+
+
 def _taps(old: int, new: int, method: str) -> Taps:
-    if method == "nearest-exact":
-        return Taps(sources(old, new, method).long()[:, None], torch.ones(new, 1))
     order = torch.arange(new)[:, None]
     if method == "area":
         starts, stops = order * old // new, -(-(order + 1) * old // new)

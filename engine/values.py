@@ -11,6 +11,8 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 import safetensors.numpy
 
+from latentloom.engine.bands import copied, in_bands
+
 SCALARS = (bool, int, float, str, type(None))
 OBJECT_BYTES = 128
 
@@ -42,8 +44,8 @@ def _freeze_array(array: np.ndarray) -> np.ndarray:
     distinct = array[..., *(slice(None if stride else 1) for stride in array.strides)]  # a broadcast stays one
     owner = distinct.base
     if not distinct.flags.c_contiguous or getattr(owner, "nbytes", None) != distinct.nbytes:
-        owner = distinct = _copy(distinct)
-    if not np.isfinite(distinct).all():
+        owner = distinct = copied(distinct)
+    if not all(in_bands(lambda band: np.isfinite(band).all(), distinct)):
         raise ValueError("its result holds NaN or infinite values: a damaged model, or a precision too low for it")
     for alias in (array, owner):
         if isinstance(alias, np.ndarray):
@@ -51,15 +53,6 @@ def _freeze_array(array: np.ndarray) -> np.ndarray:
     # NumPy lets anyone lift a read-only flag, except on a view of a read-only buffer.
     locked = np.frombuffer(distinct.reshape(-1).data.toreadonly(), array.dtype).reshape(distinct.shape)
     return locked if locked.shape == array.shape else np.broadcast_to(locked, array.shape)
-
-
-def _copy(array: np.ndarray) -> np.ndarray:
-    """A row at a time where rows are whole, since NumPy is slow over a picture's three innermost numbers."""
-    if not (array.size and array.ndim and array.strides[-1] == array.itemsize):
-        return array.copy()
-    result, row = np.empty(array.shape, array.dtype), f"V{array.shape[-1] * array.itemsize}"
-    result.view(row)[...] = array.view(row)
-    return result
 
 
 def size_of(value: Any) -> int:

@@ -1,11 +1,13 @@
 """Changing a picture's colours and detail."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
 from latentloom.diffusion.arrays import cycled, with_channels
+from latentloom.engine.bands import in_bands
 from latentloom.engine.inputs import Choice, Float, Int
 from latentloom.engine.node import node
 from latentloom.nodes.types import Fraction, Image, check_size
@@ -41,7 +43,7 @@ BLENDS: dict[str, Callable[[Image, Image], Image]] = {
 @node("ImageInvert", category="filters")
 def image_invert(image: Image) -> Image:
     """The negative, as transparent as the picture."""
-    negative = 1 - image
+    in_bands(partial(np.subtract, 1), image, negative := np.empty(image.shape, image.dtype))
     negative[..., 3:] = image[..., 3:]
     return negative
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from latentloom.diffusion.arrays import cycled, part_of_batch, with_channels
 from latentloom.engine import outputs, picture_bytes, pictures
+from latentloom.engine.bands import joined
 from latentloom.engine.context import Context
 from latentloom.engine.events import Saved
 from latentloom.engine.inputs import File, Int
@@ -99,7 +100,7 @@ def image_batch(image1: Image, image2: Image) -> Image:
     (_, height, width, _), channels = image1.shape, max(image1.shape[-1], image2.shape[-1])
     check_size(width, height, len(image1) + len(image2))
     both = image1, resize_image(image2, width, height, "bilinear", crop=True)
-    return np.concatenate([with_channels(batch, channels) for batch in both])
+    return joined([with_channels(batch, channels) for batch in both], 0)
 
 
 @node("RepeatImageBatch", category="image")
@@ -135,7 +136,7 @@ def join_image_with_alpha(image: Image, alpha: Mask) -> Image:
     count, (_, height, width, _) = max(len(image), len(alpha)), image.shape
     check_size(width, height, count)
     opacity = 1 - cycled(resize_mask(alpha, width, height), count)[..., None]
-    return np.concatenate([cycled(image, count)[..., :3], opacity], -1)
+    return joined([cycled(image, count)[..., :3], opacity], -1)
 
 
 @node("SplitImageWithAlpha", category="image")
