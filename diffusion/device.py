@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -51,7 +50,7 @@ class Device:
     def free_memory(self) -> int:
         if self.target.type == "cuda":
             return torch.cuda.mem_get_info(self.target)[0]
-        return psutil.virtual_memory().available
+        return ram.free()
 
     def batch_limit(self, latent_pixels: int) -> int:
         """How many latents to denoise at once. A CPU gains nothing from more than fill its caches."""

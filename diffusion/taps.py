@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 NEAREST = "nearest-exact"
-ROWS_PER_BAND = 16
+ROWS_PER_BAND = 64
 
 
 class Taps(NamedTuple):

@@ -16,3 +16,11 @@ def test_a_containers_limit_sets_the_budgets(tmp_path, monkeypatch, limit, expec
     monkeypatch.setattr(ram, "LIMIT_FILES", [tmp_path / "memory.max", tmp_path / "absent"])
     assert Residency(device.choose("cpu", "fp32")).budget == int(0.6 * expected)
     assert Settings.resolve().memory_cache == expected // 10
+
+
+@pytest.mark.parametrize("usage", ["anon 300\nfile 600\nshmem 50\n", "rss 7\ntotal_rss 350\ntotal_cache 600\n"])
+def test_free_memory_is_what_a_container_has_left(tmp_path, monkeypatch, usage):
+    (tmp_path / "memory.max").write_text("1000\n")
+    (tmp_path / "memory.stat").write_text(usage)
+    monkeypatch.setattr(ram, "LIMIT_FILES", [tmp_path / "memory.max"])
+    assert device.choose("cpu", "fp32").free_memory == 650
