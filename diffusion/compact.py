@@ -34,7 +34,7 @@ class CompactLinear(nn.Module):
         weight = self.stored
         if weight.factors is None or _merging_pays(x, len(weight.data)):
             return product(x, weight, self.bias)
-        up, down = (factor.to(x.dtype) for factor in weight.factors)
+        up, down = weight.factors.to(x.dtype)
         return product(x, replace(weight, factors=None), self.bias).add_(x @ down.T @ up.T)
 
 

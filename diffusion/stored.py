@@ -17,6 +17,9 @@ class Factors(NamedTuple):
     up: Tensor
     down: Tensor
 
+    def to(self, dtype: torch.dtype) -> "Factors":
+        return Factors(self.up.to(dtype), self.down.to(dtype))
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -60,7 +63,7 @@ class Stored:
     def expanded(self, dtype: torch.dtype) -> Tensor:
         if self.factors:
             values = replace(self, factors=None).expanded(dtype)
-            return (values.clone() if values is self.data else values).addmm_(*self.factors)
+            return (values.clone() if values is self.data else values).addmm_(*self.factors.to(dtype))
         if isinstance(self.coding, int):
             return _from_blocks(self.data, self.coding).to(dtype)
         values = self.data.to(dtype) if self.coding is None else _from_fp8(self.data, self.coding, dtype)
