@@ -1,6 +1,7 @@
 """Sampling runs on the tiny models, below the level of workflows."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -39,9 +40,14 @@ def on(name, precision="fp16"):
     return Residency(device.choose(name, precision))
 
 
+@cache
+def encoded(clip, words):
+    return text.encode(on("cpu", "fp32"), clip, words, None)
+
+
 def job(toolbox, name="tiny", size=(8, 8), lora=None, control=False, sampler="euler", seed=1, mask=None, **changes):
     model, clip, _ = checkpoint.describe(toolbox / "checkpoints" / f"{name}.safetensors")
-    cues = [text.encode(on("cpu", "fp32"), clip, words, None) for words in (f"fox number {seed}", "blurry")]
+    cues = [encoded(clip, words) for words in (f"fox number {seed}", "blurry")]
     if lora:
         model, _ = patching.with_lora(model, clip, WeightsFile.at(toolbox / "loras" / f"{lora}.safetensors"), 1, 0)
     if control:

@@ -9,14 +9,20 @@ import torch
 from helpers import relative_error
 from hypothesis import given
 from hypothesis import strategies as st
-from sampling_jobs import job, sampled
+from sampling_jobs import job as long_job
+from sampling_jobs import sampled
 
 from latentloom.diffusion import device, ram
 from latentloom.diffusion.cpu import copies, widening, winograd
 from latentloom.diffusion.residency import Residency
+from latentloom.diffusion.values import Sigmas
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="only x86 processors make copies")
 CPU = device.choose("cpu", "fp32")
+
+
+def job(*arguments, **changes):
+    return replace(long_job(*arguments, **changes), sigmas=Sigmas((14.6, 3, 0)))
 
 
 def weights_alone(run):
