@@ -50,9 +50,7 @@ class Weights:
         loras = (patch for patch in self.patches if isinstance(patch, lora.Applying))
         if not (pairs := [pair for patch in loras for pair in patch.factors(f"{layer}.weight")]):
             return None
-        return Factors(
-            torch.cat([up for up, _ in pairs], 1).to(dtype), torch.cat([down for _, down in pairs]).to(dtype)
-        )
+        return Factors(torch.cat([up for up, _ in pairs], 1), torch.cat([down for _, down in pairs])).to(dtype)
 
     def _stored(self, name: str) -> Stored:
         source = self.layout.sources[name]
