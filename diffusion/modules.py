@@ -1,6 +1,8 @@
 """A network's module without its weights: diffusers' or transformers', with the few changes that we need."""
 
 import json
+import pickle
+from functools import lru_cache
 from typing import Any
 
 import diffusers
@@ -33,14 +35,20 @@ class GatedFeedForward(Adopting):
 
 
 def build(network: Network) -> nn.Module:
-    config = json.loads(network.config)
+    return pickle.loads(_pickled(network.kind, network.config))
+
+
+@lru_cache(maxsize=16)
+def _pickled(kind: str, config: str) -> bytes:
+    """Unpickling a module is ten times as fast as constructing it."""
+    return pickle.dumps(_constructed(kind, json.loads(config)))
+
+
+def _constructed(kind: str, config: Config) -> nn.Module:
     makers = {"clip": _clip, "language": _language, "transformer": _transformer, "vae": _vae}
     with torch.device("meta"):
-        if network.kind in makers:
-            module = makers[network.kind](config)
-        else:
-            module = getattr(diffusers, CLASSES[network.kind]).from_config(config)
-    if network.kind == "adapter":
+        module = makers[kind](config) if kind in makers else getattr(diffusers, CLASSES[kind]).from_config(config)
+    if kind == "adapter":
         for block in module.adapter.body:
             block.downsample = block.downsample and PaddedPooling()
     for name in module.state_dict().keys() & dict(module.named_buffers()):  # files hold these, so they are weights
