@@ -73,7 +73,7 @@ def weights_of(network: Network, device: torch.device | str = "cpu") -> Iterator
 
 def patched_names(network: Network) -> set[str]:
     layout, loras = layout_of(network), [patch for patch in network.patches if isinstance(patch, Lora)]
-    if len(loras) < len(network.patches):
+    if network.is_merged:
         return set(layout.shapes)
     return {name for patch in loras for name in lora_layers.targets(patch, layout)}
 

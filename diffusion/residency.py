@@ -89,7 +89,7 @@ class Residency:
         old, dtype = resident.network or network, self.device.dtype(network.kind)
         if old == network:
             return resident.streamed == streamed
-        if network.is_large and (switching.merges(old) or switching.merges(network)):
+        if network.is_large and (old.is_merged or network.is_merged):
             return False
         return not (resident.streamed or streamed or any(networks.compact_layers(one, dtype) for one in (old, network)))
 

@@ -69,6 +69,10 @@ class Network:
         """Then its quantised layers stay so in memory, and those that do not fit are streamed."""
         return self.kind in ("transformer", "language")
 
+    @property
+    def is_merged(self) -> bool:
+        return any(isinstance(patch, Merge) for patch in self.patches)
+
     def patched(self, patch: Lora | Merge) -> Self:
         return replace(self, patches=(*self.patches, patch))
 

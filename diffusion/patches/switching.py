@@ -9,17 +9,13 @@ from torch import nn
 from latentloom.diffusion import networks, tuning
 from latentloom.diffusion.cpu.widening import WideningLinear
 from latentloom.diffusion.layouts import layout_of
-from latentloom.diffusion.values import Merge, Network
-
-
-def merges(network: Network) -> bool:
-    return any(isinstance(patch, Merge) for patch in network.patches)
+from latentloom.diffusion.values import Network
 
 
 def starting_point(network: Network, dtype: torch.dtype) -> Network:
     """What to load before switching to the network. Layers that widen their weights take LoRAs only that way."""
     widens = dtype == torch.float32 and not network.is_large
-    return replace(network, patches=()) if widens and not merges(network) else network
+    return replace(network, patches=()) if widens and not network.is_merged else network
 
 
 def switch(module: nn.Module, old: Network, new: Network, target: torch.device, dtype: torch.dtype) -> None:
