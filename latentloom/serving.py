@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from latentloom import pools, wiring
-from latentloom.diffusion import checkpoint, prompt
+from latentloom.diffusion import checkpoint, prompt, ram
 from latentloom.diffusion.families.sd1 import SD1
 from latentloom.diffusion.header import is_pickle
 from latentloom.diffusion.values import WeightsFile
@@ -31,8 +31,12 @@ def serve(settings: Settings, host: str, port: int, token: str, previews: bool, 
         if settings.ray:
             folders = HostFolders.around(folders, stock=lambda: jobs.crew.stock)
         chores = pool, partial(keep_within, settings.disk_cache // 10, folders.root("temp"))
-        site = Site(jobs, registry, folders, CATALOGUE, token, allowed, previews, _count_tokens, _family_of)
+        site = Site(jobs, registry, folders, CATALOGUE, token, allowed, previews, _count_tokens, _family_of, _ram)
         server.run(site, chores, listener)
+
+
+def _ram() -> tuple[int, int]:
+    return ram.total(), ram.free()
 
 
 @lru_cache(maxsize=1024)

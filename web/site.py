@@ -23,6 +23,7 @@ class Site:
     sends_previews: bool  # on every WebSocket, and not only those that ask
     count_tokens: Callable[[str], int]  # of a prompt
     family_of: Callable[[Path], str]  # a checkpoint; it raises for one that cannot be run
+    ram: Callable[[], tuple[int, int]]  # the bytes in all, and those that are free
 
 
 SITE = web.AppKey("site", Site)

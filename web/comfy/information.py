@@ -9,7 +9,6 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
-import psutil
 from aiohttp import web
 
 from latentloom.engine import limits
@@ -127,11 +126,11 @@ async def browser_extensions(request: web.Request) -> web.Response:
 
 @routes.get("/system_stats")
 async def system_stats(request: web.Request) -> web.Response:
-    memory = psutil.virtual_memory()
+    total, free = site_of(request).ram()
     system = {
         "os": os.name,
-        "ram_total": memory.total,
-        "ram_free": memory.available,
+        "ram_total": total,
+        "ram_free": free,
         "comfyui_version": PROTOCOL_VERSION,
         "latentloom_version": installed("latentloom"),
         "python_version": sys.version,
