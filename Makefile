@@ -27,8 +27,10 @@ cluster-tests: $(VENV)/installed
 	$(BIN)/pytest -m cluster
 
 # Triton's interpreter runs the GPU's kernels on a CPU. It stays out of the environment, where torch would import it.
-kernel-tests: $(VENV)/installed
-	test -d build/triton || $(BIN)/pip install --quiet --no-deps --target build/triton triton==3.9.0
+build/triton: | $(VENV)/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ triton==3.9.0
+
+kernel-tests: $(VENV)/installed build/triton
 	PYTHONPATH=build/triton TRITON_INTERPRET=1 $(BIN)/pytest tests/test_triton.py
 	PYTHONPATH=build/triton $(BIN)/pytest tests/test_triton_compiles.py
 
@@ -85,7 +87,7 @@ editor-checks: $(MODULES)
 	@diff -rq build/editor web/studio/static || { echo 'The built editor is stale: run `make editor`.'; exit 1; }
 
 editor-tests: $(VENV)/installed $(MODULES)
-	$(EDITOR_NPM) test
+	$(EDITOR_NPM) test -- $(PLAYWRIGHT)
 
 editor-benchmark: $(VENV)/installed $(MODULES)
 	$(EDITOR_NPM) run benchmark
@@ -98,5 +100,5 @@ $(MODULES): web/editor/package-lock.json
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	$(BIN)/pip install --quiet $(INSTALL_OPTIONS) --requirement requirements.txt --editable .
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import flow_standins
@@ -11,6 +12,7 @@ from servers import Server, until
 
 import latentloom
 
+gc.set_threshold(100_000)  # as the command line does: torch and diffusers leave a great many objects to walk
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.register_profile("long", deadline=None, max_examples=3000, database=None)
 settings.load_profile("seeded")

@@ -87,10 +87,12 @@ def test_words_around_the_known_ones_do_no_harm(demo, judge):
     assert {*map(colour_of, pictures), *judge.subjects(pictures)} == {"red", "balloon"}
 
 
+@pytest.mark.lengthy
 def test_pairs_that_training_left_out_come_out_right(demo):
     assert check.score(demo, seeds=1, places=("meadow", "night"))[0] >= 0.9
 
 
+@pytest.mark.lengthy
 def test_a_negative_prompt_keeps_a_colour_away(demo):
     free = [*map(colour_of, Easel().paint(demo, "a fish at night", count=6))]
     commonest = max(filter(None, free), key=free.count)
@@ -160,7 +162,7 @@ def concept(demo):
     return "teal"
 
 
-@pytest.mark.parametrize("kind", ["LoRA", "embedding"])
+@pytest.mark.parametrize("kind", ["LoRA", pytest.param("embedding", marks=pytest.mark.lengthy)])
 def test_training_moves_pictures_toward_a_new_concept(demo, concept, kind):
     def teal_pixels(easel):
         pictures = np.stack(easel.paint(demo, "a zork rocket at night", count=3)).astype(float)

@@ -31,6 +31,7 @@ def has_gone(process):
         return True
 
 
+@pytest.mark.lengthy
 def test_every_accepted_job_ends_once_whatever_is_killed(own_server):
     server, dice, jobs, first_endings, killed = own_server, random.Random(3), {}, {}, []
 

@@ -65,6 +65,7 @@ def test_a_wheel_and_a_git_url_bring_every_file(tmp_path, from_wheel, repository
         assert {path.relative_to(paths["purelib"]).as_posix() for path in files} == expected
 
 
+@pytest.mark.lengthy
 def test_the_command_line_python_and_curl_give_the_same_pixels(tmp_path, from_wheel, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LATENTLOOM_DATA", str(tmp_path / "data"))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import count
 
 import numpy as np
+import pytest
 import standins
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -58,6 +59,7 @@ def rewrite_file(data, random, name):
         standins.write({"emb_params": standins.weight(f"version {seed}", (2, 64))}, data / name)
 
 
+@pytest.mark.lengthy
 @settings(max_examples=settings.default.max_examples // 8, phases=[Phase.generate])
 @given(random=st.randoms(use_true_random=True))
 def test_a_cached_run_of_real_nodes_equals_an_uncached_one(tmp_path_factory, toolbox, random):

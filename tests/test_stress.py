@@ -29,6 +29,7 @@ def peak_megabytes(server):
 
 
 @needs_linux
+@pytest.mark.lengthy
 def test_a_crowd_loses_nothing_and_leaves_nothing_open(tmp_path, toolbox):
     with Server(tmp_path, "--models", toolbox) as server:
         server.wait_for_workers(1)

@@ -129,6 +129,7 @@ def test_a_cancelled_run_resumes_and_ends_the_same(trainer, optimizer):
     assert all(np.array_equal(resumed[key], whole[key]) for key in whole)
 
 
+@pytest.mark.lengthy
 def test_training_survives_a_killed_server(tmp_path, toolbox):
     write_pictures(tmp_path / "input" / "set")
     (plugins := tmp_path / "plugins").mkdir()

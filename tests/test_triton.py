@@ -36,6 +36,7 @@ def uneven(norm):
     return norm
 
 
+@pytest.mark.lengthy
 @few
 @given(shapes, st.sampled_from([32, 96, 128, 320, 960, 2560, 4128]), st.booleans())
 def test_group_norm(shape, width, activates):
@@ -43,6 +44,7 @@ def test_group_norm(shape, width, activates):
     assert_same("group_normed", norm, torch.randn(*shape, width) + 3 * torch.randn(shape[0], 1, 1, width), activates)
 
 
+@pytest.mark.lengthy
 def test_group_norm_of_a_map_with_many_bands():
     assert_same("group_normed", uneven(nn.GroupNorm(32, 128)), torch.randn(1, 130, 131, 128).cumsum(1))
 

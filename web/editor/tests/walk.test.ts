@@ -50,7 +50,7 @@ async function picturesOf(editor: Editor, server: Server, job: string): Promise<
   return outputs.map(({ name }: { name: string }) => join(server.data, "output", name));
 }
 
-test("an artist's hour", async ({ editor, page, server, expectedErrors }) => {
+test("an artist's hour", { tag: "@lengthy" }, async ({ editor, page, server, expectedErrors }) => {
   test.slow();
   const paint = async () => (await picturesOf(editor, server, await editor.run()))[0] ?? "";
   const submitted: Promise<string>[] = [];
