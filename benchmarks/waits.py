@@ -89,8 +89,13 @@ def loading(models: Path, data: str) -> None:
     report("... after loading a checkpoint", [session.executor.release() or paint(checkpoint=name) for name in names])
     paint()
     report("... after switching to one that is loaded", [paint(checkpoint=name) for name in names[::-1]])
-    with_lora = TXT2IMG.with_name("lora.json")
-    report("... after switching LoRA", [paint(with_lora, lora=LORA, strength=s) for s in (1, 0.8, 0.6, 0.4, 0.2)])
+
+    def with_lora(strength: float) -> float:
+        """A switch encodes both prompts again, so both are new every time."""
+        return paint(TXT2IMG.with_name("lora.json"), lora=LORA, strength=strength, negative=f"dog {next(turns)}")
+
+    with_lora(1)
+    report("what switching LoRA adds to that run", [with_lora(s / 10) - with_lora(s / 10) for s in range(1, 10)])
 
 
 def lora(models: Path) -> None:
