@@ -57,24 +57,25 @@ def workflows(case: str, extra_rows: int) -> tuple[Workflow, Workflow]:
         "upscaler": ("UpscaleModelLoader", {"model_name": "standin-esrgan.safetensors"}),
         "latent": ("VAEEncode", {"pixels": IMAGE, "vae": ["checkpoint", 2]}),
     }
+    zoom = 0.01 + list(CASES).index(case) / 1e5  # or another case's cached glance would leave the inputs uncomputed
     for name in {value[0] for value in inputs.values() if value in (IMAGE, MASK, LATENT)}:
-        sources |= _glance(name, name)
+        sources |= _glance(name, name, zoom)
     result = "mask" if case.startswith("mask-") else "latent" if case == "vae-encode" else "image"
-    timed = {"timed": (kind, inputs)} | ({} if case == "save" else _glance("timed", result))
+    timed = {"timed": (kind, inputs)} | ({} if case == "save" else _glance("timed", result, zoom))
     return _api(sources), _api(sources | timed)
 
 
-def _glance(node: str, kind: str) -> Nodes:
+def _glance(node: str, kind: str, zoom: float) -> Nodes:
     """A cheap output that needs the node."""
     if kind == "latent":
         return {f"{node}-saved": ("SaveLatent", {"samples": [node, 0], "filename_prefix": "bench"})}
     small: Nodes = {
-        f"{node}-small": ("ImageScaleBy", {"image": [node, 0], "upscale_method": "nearest-exact", "scale_by": 0.01})
+        f"{node}-small": ("ImageScaleBy", {"image": [node, 0], "upscale_method": "nearest-exact", "scale_by": zoom})
     }
     if kind == "mask":
         corner = {"destination": ["corner", 0], "source": [node, 0], "x": 0, "y": 0, "operation": "multiply"}
         small = {
-            "corner": ("SolidMask", {"value": 1, "width": 20, "height": 20}),
+            "corner": ("SolidMask", {"value": zoom, "width": 20, "height": 20}),
             f"{node}-corner": ("MaskComposite", corner),
             f"{node}-small": ("MaskToImage", {"mask": [f"{node}-corner", 0]}),
         }
