@@ -20,12 +20,18 @@ DIGEST_BYTES = 32
 # and that should add no more than a quarter to the node's time.
 SECONDS_PER_ENTRY = 0.01
 BYTES_PER_SECOND = 25e6
+# A large result that took little longer than a copy is fleeting. Keeping it for long would cost about as much as making
+# it again, since later jobs would have to get new memory from the system.
+FLEETING_BYTES = 16e6
+FLEETING_BYTES_PER_SECOND = 250e6
 
 
 class MemoryTier:
     def __init__(self, budget: int) -> None:
         self.budget, self.used = budget, 0
         self._entries: OrderedDict[str, tuple[Result, int]] = OrderedDict()
+        self._fleeting: set[str] = set()
+        self._last_job: set[str] = set()
 
     def __contains__(self, key: str) -> bool:
         return key in self._entries
@@ -36,17 +42,31 @@ class MemoryTier:
         self._entries.move_to_end(key)
         return self._entries[key][0]
 
-    def put(self, key: str, result: Result, size: int) -> None:
+    def put(self, key: str, result: Result, size: int, is_fleeting: bool = False) -> None:
         if size > self.budget or key in self._entries:
             return
         self._entries[key] = (result, size)
         self.used += size
+        if is_fleeting:
+            self._fleeting.add(key)
         while self.used > self.budget:
-            self.used -= self._entries.popitem(last=False)[1][1]
+            self._drop(next(iter(self._entries)))
+
+    def turn_to(self, job: set[str]) -> None:
+        """Given the keys of the job that starts, drop the fleeting results that neither it nor the one before has."""
+        if job != self._last_job:
+            for key in self._fleeting - job - self._last_job:
+                self._drop(key)
+            self._last_job = job
 
     def clear(self) -> None:
         self._entries.clear()
+        self._fleeting.clear()
         self.used = 0
+
+    def _drop(self, key: str) -> None:
+        self.used -= self._entries.pop(key)[1]
+        self._fleeting.discard(key)
 
 
 class DiskEntry(NamedTuple):
@@ -150,6 +170,6 @@ class Cache:
     def put(self, key: str, result: Result, seconds: float) -> None:
         """Keep a frozen result that would take `seconds` to compute again."""
         size = values.size_of(result)
-        self.memory.put(key, result, size)
+        self.memory.put(key, result, size, size > max(FLEETING_BYTES, seconds * FLEETING_BYTES_PER_SECOND))
         if seconds > SECONDS_PER_ENTRY + size / BYTES_PER_SECOND and size < self.disk.budget:
             self.disk.put(key, values.encode(result))

@@ -66,6 +66,7 @@ class Executor:
         find the results in the cache.
         """
         program, saved = plan.program, {}
+        self.cache.memory.turn_to(set(plan.keys.of.values()))
         run = Evaluation(plan, self.cache, self.services, listener, is_cancelled, extra_metadata or {})
         names = {of: name for name, of in program.graph.outputs.items()}
         types = {step.id: step.type.name for step in program.steps.values()}

@@ -62,6 +62,20 @@ def test_only_what_costs_much_more_to_compute_is_stored(tmp_path):
     assert [Path(entry.path).name for entry in cache.disk.entries()] == [digest("dear")]
 
 
+def test_only_what_is_both_large_and_quick_is_fleeting(tmp_path):
+    cache = Cache(tmp_path, 10**9, 0)
+    photo, thumbnail = ((np.empty((side, side, 3), np.float32),) for side in (2048, 1024))
+    made = {"flipped": (photo, 0.05), "edges": (photo, 0.6), "small": (thumbnail, 0.001)}
+    cache.memory.turn_to(set(made))
+    for key, (result, seconds) in made.items():
+        cache.put(key, result, seconds)
+    cache.memory.turn_to({"another"})
+    assert all(key in cache.memory for key in made)
+    cache.memory.turn_to({"a third"})
+    assert [key for key in made if key in cache.memory] == ["edges", "small"]
+    assert cache.memory.used == values.size_of(photo) + values.size_of(thumbnail)
+
+
 def test_the_least_recently_used_entry_goes_first(tmp_path):
     disk = DiskTier(tmp_path, 3500)
     for age, name in enumerate("abc"):

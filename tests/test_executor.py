@@ -40,6 +40,17 @@ def test_only_what_changed_runs(tmp_path):
     assert bench.run(diamond()) == ["show"]
 
 
+def test_fleeting_results_outlast_an_edit_a_repeat_and_an_undo(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "FLEETING_BYTES", 0)
+    monkeypatch.setattr(cache, "FLEETING_BYTES_PER_SECOND", 0)
+    bench = Bench(tmp_path, disk=0)
+    bench.run(diamond())
+    assert bench.run(diamond(gain=2)) == ["mix", "show"]
+    assert bench.run(diamond(gain=2)) == bench.run(diamond()) == ["show"]
+    assert bench.run(diamond(gain=3)) == ["mix", "show"]
+    assert bench.run(diamond(gain=2)) == ["mix", "show"]
+
+
 def test_keys_ignore_ids_titles_and_spelling(tmp_path):
     bench = Bench(tmp_path)
     bench.run(diamond())
@@ -163,12 +174,19 @@ def graphs(draw):
     return api(**nodes, **{f"show{i}": ("Show", {"vector": [name, 0]}) for i, name in enumerate(shows)})
 
 
-@given(st.lists(graphs(), min_size=2, max_size=6), st.sampled_from([0, 1000, 10**6]), st.sampled_from([0, 900, 10**6]))
-def test_a_cached_run_equals_an_uncached_one(tmp_path_factory, workflows, memory, disk):
+@given(
+    st.lists(graphs(), min_size=2, max_size=6),
+    st.sampled_from([0, 1000, 10**6]),
+    st.sampled_from([0, 900, 10**6]),
+    st.sampled_from([0, 10**6]),
+)
+def test_a_cached_run_equals_an_uncached_one(tmp_path_factory, workflows, memory, disk, fleeting_bytes):
     folder = tmp_path_factory.mktemp("bench")
     cached, uncached = Bench(folder / "cached", memory, disk), Bench(folder / "uncached", 0, 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cache, "SECONDS_PER_ENTRY", -1)
+        patch.setattr(cache, "FLEETING_BYTES", fleeting_bytes)
+        patch.setattr(cache, "FLEETING_BYTES_PER_SECOND", 0)
         for workflow in workflows:
             cached.run(workflow)
             uncached.run(workflow)
