@@ -49,7 +49,7 @@ def feature(case: Path, client: Client) -> float:
 
 def picture_node(case: str, client: Client) -> float:
     seconds = []
-    for turn in range(6 if case in picture_cases.ON_PHOTOS else 2):
+    for turn in range(2 if case == "vae-tiled" else 6):
         inputs, whole = picture_cases.workflows(case, 8 * turn)
         client.timed(inputs)
         seconds.append(client.timed(whole))
